@@ -40,6 +40,11 @@ pkg_check_modules(libelf REQUIRED IMPORTED_TARGET libelf)
 pkg_check_modules(libdw REQUIRED IMPORTED_TARGET libdw>=0.188)
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 
+# toml++ is compiled in, though Debian's target names a shared library.
+add_library(toml_headers INTERFACE)
+target_include_directories(toml_headers SYSTEM INTERFACE
+  $<TARGET_PROPERTY:tomlplusplus::tomlplusplus,INTERFACE_INCLUDE_DIRECTORIES>)
+
 include(cmake/targets.cmake)
 
 rankscope_library(model src/model/*.cpp src/knowledge/*.cpp)

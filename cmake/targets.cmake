@@ -1,6 +1,3 @@
-# The build tree has the layout of an installed one, so that helpers are found in the same way.
-set(RANKSCOPE_HELPER_DIR ${PROJECT_BINARY_DIR}/libexec/rankscope)
-
 # An installed program still finds the libraries of a module or a conda environment that it was built with.
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 
@@ -14,10 +11,21 @@ function(rankscope_library name)
   add_library(${name} STATIC ${sources})
 endfunction()
 
-# rankscope_helper(NAME MAIN LIBRARY...): a program that only rankscope starts.
-function(rankscope_helper name main)
+# rankscope_program(NAME MAIN FOLDER LIBRARY...): a program that lies in FOLDER of both the build and the installation.
+# It holds its own C++ library and exports none of it. That shortens its start-up, and leaves a site's modules, and the MPI
+# or GPU runtime that it loads, free to bring any other release.
+function(rankscope_program name main folder)
   add_executable(${name} ${main})
   target_link_libraries(${name} PRIVATE ${ARGN})
-  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${RANKSCOPE_HELPER_DIR})
-  install(TARGETS ${name} DESTINATION libexec/rankscope)
+  if(NOT RANKSCOPE_SANITIZE)
+    target_link_options(${name} PRIVATE -static-libstdc++ -static-libgcc)
+  endif()
+  target_link_options(${name} PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${folder})
+  install(TARGETS ${name} DESTINATION ${folder})
+endfunction()
+
+# rankscope_helper(NAME MAIN LIBRARY...): a program that only rankscope starts.
+function(rankscope_helper name main)
+  rankscope_program(${name} "${main}" libexec/rankscope ${ARGN})
 endfunction()

@@ -11,8 +11,4 @@ add_dependencies(probes mpi-worker)
 # the C library, exports nothing, and has no search path for that MPI to inherit.
 set_target_properties(mpi-worker PROPERTIES SKIP_BUILD_RPATH ON INSTALL_RPATH_USE_LINK_PATH OFF)
 target_link_options(mpi-worker PRIVATE
-  LINKER:--enable-new-dtags LINKER:--exclude-libs,ALL
-  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-if(NOT RANKSCOPE_SANITIZE)
-  target_link_options(mpi-worker PRIVATE -static-libstdc++ -static-libgcc)
-endif()
+  LINKER:--enable-new-dtags LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -1,9 +1,7 @@
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <map>
 
-#include "probes/topology/drivers.hpp"
+#include "probes/topology/functions.hpp"
 #include "probes/topology/objects.hpp"
 #include "rankscope/text.hpp"
 
@@ -28,7 +26,10 @@ void collect_os_devices(hwloc_obj_t parent, std::vector<hwloc_obj_t>& found) {
 
 /// A PCI function with what the operating system and the runtimes made of it.
 struct Function {
-  explicit Function(hwloc_obj_t function) : object(function), ids(function->attr->pcidev) {
+  explicit Function(hwloc_obj_t function)
+      : object(function),
+        identity{address_of(function), function->attr->pcidev.class_id, function->attr->pcidev.vendor_id,
+                 function->attr->pcidev.device_id} {
     collect_os_devices(function, os_devices);
   }
 
@@ -49,7 +50,7 @@ struct Function {
     for (hwloc_obj_t device : os_devices) {
       model = model.empty() ? info_of(device, "GPUModel") : model;
     }
-    return model.empty() ? fmt::format("{:04x}:{:04x}", ids.vendor_id, ids.device_id) : model;
+    return model.empty() ? model_number(identity) : model;
   }
 
   std::vector<PciAddress> bridges() const {
@@ -64,7 +65,7 @@ struct Function {
   }
 
   hwloc_obj_t object;
-  hwloc_obj_attr_u::hwloc_pcidev_attr_s ids;
+  PciIdentity identity;
   std::vector<hwloc_obj_t> os_devices;
 };
 
@@ -82,7 +83,7 @@ Gpu describe_gpu(const Function& function, Vendor vendor) {
   const std::map<int, hwloc_obj_t> devices = runtime_devices(function);
   const auto tiles = std::ranges::count_if(
       function.os_devices, [](hwloc_obj_t device) { return device->parent->type == HWLOC_OBJ_OS_DEVICE; });
-  return {.pci = address_of(function.object),
+  return {.pci = function.identity.pci,
           .vendor = vendor,
           .parts = static_cast<int>(std::max<std::ptrdiff_t>({1, tiles, std::ssize(devices)})),
           .runtime_index = devices.empty() ? std::nullopt : std::optional(devices.begin()->first)};
@@ -100,30 +101,15 @@ void collect_uuids(const Function& function, const Gpu& gpu, std::vector<DeviceI
   }
 }
 
-bool is_nic(const Function& function) { return function.ids.class_id >> 8 == 0x02 || function.ids.class_id == 0x0c06; }
-
-/// Slingshot's Cassini and Amazon's EFA present themselves as Ethernet.
-bool is_plain_ethernet(const Function& function) {
-  const auto& ids = function.ids;
-  const bool cassini = ids.vendor_id == 0x17db || (ids.vendor_id == 0x1590 && ids.device_id == 0x0371);
-  const bool efa = ids.vendor_id == 0x1d0f && ids.device_id >> 4 == 0xefa;
-  const bool bxi = !function.numbered("bxi").empty();
-  return ids.class_id != 0x0207 && ids.class_id != 0x0208 && ids.class_id != 0x0c06 && !cassini && !efa && !bxi;
-}
-
-Nic describe_nic(const Function& function) {
-  Nic nic{.pci = address_of(function.object), .ethernet = is_plain_ethernet(function)};
-  nic.fabric = !nic.ethernet;
+std::vector<Interface> interfaces_of(const Function& function) {
+  std::vector<Interface> interfaces;
   for (hwloc_obj_t device : function.os_devices) {
-    nic.names.push_back(name_of(device));
-    if (device->attr->osdev.type == HWLOC_OBJ_OSDEV_OPENFABRICS) {
-      constexpr std::string_view active = "4";
-      const std::string first = info_of(device, "Port1State");
-      nic.fabric = true;
-      nic.down = !first.empty() && first != active && info_of(device, "Port2State") != active;
-    }
+    interfaces.push_back({name_of(device),
+                          device->attr->osdev.type == HWLOC_OBJ_OSDEV_OPENFABRICS,
+                          {info_of(device, "Port1State"), info_of(device, "Port2State")}});
+    std::erase(interfaces.back().port_states, "");
   }
-  return nic;
+  return interfaces;
 }
 
 template <class Device>
@@ -185,13 +171,11 @@ void describe_devices(hwloc_topology_t machine, Dump& dump) {
   std::vector<Nic> nics;
   for (hwloc_obj_t object = nullptr; (object = hwloc_get_next_pcidev(machine, object)) != nullptr;) {
     const Function function(object);
-    const PciIdentity identity{address_of(object), function.ids.class_id, function.ids.vendor_id,
-                               function.ids.device_id};
-    if (const auto vendor = function.numbered("rsmi").empty() ? gpu_vendor(identity) : Vendor::amd) {
+    if (const auto vendor = function.numbered("rsmi").empty() ? gpu_vendor(function.identity) : Vendor::amd) {
       gpus.push_back(locate(describe_gpu(function, *vendor), function, machine));
       collect_uuids(function, gpus.back(), dump.devices);
-    } else if (is_nic(function)) {
-      nics.push_back(locate(describe_nic(function), function, machine));
+    } else if (is_nic(function.identity)) {
+      nics.push_back(locate(describe_nic(function.identity, interfaces_of(function)), function, machine));
     }
   }
   std::ranges::sort(gpus, {}, &Gpu::pci);

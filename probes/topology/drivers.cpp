@@ -91,42 +91,6 @@ void number_amd_gpus(std::vector<Gpu>& gpus, const std::string& root) {
 
 }  // namespace
 
-std::optional<Vendor> gpu_vendor(const PciIdentity& identity) {
-  const bool display = identity.class_id >> 8 == 0x03;
-  const bool vga = identity.class_id == 0x0300;
-  const bool accelerator = identity.class_id == 0x1200;
-  const bool gcn_or_later = identity.device_id >= 0x6600 && identity.device_id <= 0x75ff;
-  const knowledge::VendorRow* const row = knowledge::find_vendor(identity.vendor_id);
-  if (row == nullptr) {
-    return std::nullopt;
-  }
-  const bool computes = row->vendor == Vendor::intel
-                            ? display && identity.pci != PciAddress{0, 0, 2, 0}
-                            : (display || accelerator) && (row->vendor != Vendor::amd || !vga || gcn_or_later);
-  return computes ? std::optional(row->vendor) : std::nullopt;
-}
-
-std::optional<std::vector<Gpu>> scan_gpus(const std::string& root) {
-  constexpr unsigned mi250x = 0x7408;  // hwloc moves each die from its NUMA domain to its own L3 group
-  const std::vector<std::string> functions = list_directory(root + "/sys/bus/pci/devices");
-  std::vector<Gpu> gpus;
-  for (const std::string& name : functions) {
-    Gpu gpu{.pci = PciAddress::parse(name).value_or(PciAddress())};
-    const std::string folder = pci_folder(root, gpu.pci);
-    const auto id = [&](const char* entry) { return static_cast<unsigned>(sysfs::number(folder + entry).value_or(0)); };
-    const PciIdentity identity{gpu.pci, id("/class") >> 8, id("/vendor"), id("/device")};
-    if (const auto vendor = gpu_vendor(identity)) {
-      if (vendor == Vendor::amd && identity.device_id == mi250x) {
-        return std::nullopt;
-      }
-      gpu.vendor = *vendor;
-      gpu.cpus = IdSet::parse(sysfs::text(folder + "/local_cpulist")).value_or(IdSet());
-      gpus.push_back(std::move(gpu));
-    }
-  }
-  return functions.empty() ? std::nullopt : std::optional(gpus);
-}
-
 void complete_gpus(Topology& topology, const std::string& root) {
   if (!topology.gpus) {
     return;

@@ -7,6 +7,7 @@
 #include "probes/topology/drivers.hpp"
 #include "probes/topology/dump_text.hpp"
 #include "probes/topology/objects.hpp"
+#include "probes/topology/pci_scan.hpp"
 #include "probes/topology/slurm_order.hpp"
 
 namespace rankscope::probes {
@@ -60,6 +61,7 @@ Result<Dump> load(const Machine& machine, unsigned long flags) {
 }
 
 Result<Dump> parse_xml(const std::string& text, unsigned long flags) {
+  ::setenv("HWLOC_LIBXML", "0", 1);  // hwloc's own parser, which every build of it has
   const Machine machine = prepare();
   if (hwloc_topology_set_xmlbuffer(machine.get(), text.c_str(), static_cast<int>(text.size()) + 1) != 0) {
     return system_failure("hwloc refuses it");
@@ -87,14 +89,19 @@ Result<Topology> load_this_machine(bool in_full) {
     return load_xml(stand_in, flags).map(topology_of);
   }
   const Machine machine = prepare();
-  const auto gpus = in_full || std::getenv("HWLOC_PCI_LOCALITY") != nullptr ? std::nullopt : scan_gpus();
-  if (gpus) {
-    hwloc_topology_set_cache_types_filter(machine.get(), HWLOC_TYPE_FILTER_KEEP_NONE);
+  const bool is_steered = std::getenv("HWLOC_PCI_LOCALITY") != nullptr || std::getenv("HWLOC_FSROOT") != nullptr;
+  std::optional<PciDevices> devices = is_steered ? std::nullopt : scan_pci();
+  if (devices) {
     hwloc_topology_set_io_types_filter(machine.get(), HWLOC_TYPE_FILTER_KEEP_NONE);
+  }
+  if (devices && !in_full) {
+    hwloc_topology_set_cache_types_filter(machine.get(), HWLOC_TYPE_FILTER_KEEP_NONE);
   }
   Result<Topology> topology = load(machine, flags).map(topology_of);
   if (topology) {
-    topology->gpus = gpus ? *gpus : topology->gpus;
+    if (devices) {
+      add_devices(std::move(*devices), *topology);
+    }
     complete_gpus(*topology);
     topology->slurm_gpus = in_full ? slurm_order(*topology) : std::nullopt;
   }

@@ -18,7 +18,7 @@ Result<Topology> load_topology(const std::optional<std::string>& xml_file = {});
 /// The same for this machine, in a child, since sysfs may hang on a faulty device.
 Forked<Topology> start_topology();
 
-/// This machine's cores and domains and its GPUs' CPUs only, which is quicker to find out.
+/// This machine without its L3 groups and Slurm's GPU numbers, which is quicker to find out.
 Result<Topology> load_locality();
 
 struct Dump {

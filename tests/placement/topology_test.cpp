@@ -5,6 +5,7 @@
 
 #include "probes/process/files.hpp"
 #include "probes/topology/drivers.hpp"
+#include "probes/topology/pci_scan.hpp"
 #include "reports/json_reader.hpp"
 #include "tests/placement/fixtures.hpp"
 
@@ -182,11 +183,11 @@ TEST(Drivers, TheScanFindsGpusButNoDisplayChip) {
   add("0000:01:00.0", "0x030000 0x1002 0x515e 0-3");
   add("0000:02:00.0", "0x068000 0x10de 0x22a3 0-3");
   add("0001:03:00.0", "0x030200 0x10de 0x2330 4-7");
-  const std::vector<Gpu> gpus = probes::scan_gpus(root.path()).value();
+  const std::vector<Gpu> gpus = probes::scan_pci(root.path()).value().gpus;
   ASSERT_EQ(gpus.size(), 1U);
   EXPECT_EQ(gpus[0].pci.str() + ' ' + gpus[0].cpus.str(), "0001:03:00.0 4-7");
   add("0000:c1:00.0", "0x038000 0x1002 0x7408 0-3");
-  EXPECT_FALSE(probes::scan_gpus(root.path()));
+  EXPECT_FALSE(probes::scan_pci(root.path()));
 }
 
 TEST(Drivers, NvidiaListsTheGpusWhoseFilesAreThere) {
