@@ -104,7 +104,6 @@ Markup fix_of(const Finding& finding) {
 }
 
 Markup finding_card(const Finding& finding) {
-  constexpr std::array marks{"●", "▲", "✕"};
   Markup notes;
   for (const std::string& note : finding.notes | std::views::take(most_notes)) {
     notes += markup("<li>{}</li>", prose(shorten(note, longest_text)));
@@ -113,25 +112,22 @@ Markup finding_card(const Finding& finding) {
   return markup(
       "<article class='card finding {0}'><h3><span class='tag'>{1} {0}{2}</span> {3}</h3>"
       "<p class='aside'>{4}{5}<code>rankscope explain {6}</code></p><ul>{7}</ul>{8}{9}</article>\n",
-      name_of(finding.severity), marks.at(static_cast<std::size_t>(finding.severity)),
-      finding.accepted ? ", accepted" : "", prose(shorten(finding.message, longest_text)), place,
-      place.empty() ? "" : " · ", finding.rule, notes, left_out(finding.notes.size(), most_notes, "notes"),
-      fix_of(finding));
+      name_of(finding.severity), mark_of(finding.severity), finding.accepted ? ", accepted" : "",
+      prose(shorten(finding.message, longest_text)), place, place.empty() ? "" : " · ", finding.rule, notes,
+      left_out(finding.notes.size(), most_notes, "notes"), fix_of(finding));
 }
 
 }  // namespace
 
 Markup verdict_banner(const Report& report) {
-  constexpr std::array marks{"✓", "!", "✕", "?"};
   const bool stopped = report.verdict == Verdict::incomplete;
   const std::string findings = describe_findings(report);
-  return markup(
-      "<div class='card verdict {0}'><div class='lead'><span class='mark' aria-hidden='true'>{1}</span>"
-      "<div><h1>{2}</h1><p><b>{0}</b> · {3}<a href='#checks'>{4}</a></p></div></div>{5}{6}{7}</div>",
-      name_of(report.verdict), marks.at(static_cast<std::size_t>(report.verdict)),
-      capitalised(stopped ? describe_stop(report.snapshot) : findings), stopped ? findings + " · " : "",
-      describe_checks(report), stopped ? how_it_stopped(report.snapshot) : Markup(), basis_of(report.snapshot.run),
-      run_facts(report.snapshot));
+  const Markup lead =
+      verdict_lead(report.verdict, capitalised(stopped ? describe_stop(report.snapshot) : findings),
+                   markup("{}<a href='#checks'>{}</a>", stopped ? findings + " · " : "", describe_checks(report)));
+  return markup("<div class='card verdict {}'>{}{}{}{}</div>", name_of(report.verdict), lead,
+                stopped ? how_it_stopped(report.snapshot) : Markup(), basis_of(report.snapshot.run),
+                run_facts(report.snapshot));
 }
 
 Markup findings_section(const Report& report) {

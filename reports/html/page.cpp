@@ -1,6 +1,4 @@
-#include "reports/assets.hpp"
 #include "reports/html/parts.hpp"
-#include "reports/phrases.hpp"
 #include "reports/render.hpp"
 
 namespace rankscope::reports {
@@ -38,35 +36,17 @@ std::string render_html(const Report& report) {
   Markup body;
   for (const auto& [id, title, content] : sections_of(report)) {
     links += markup("<a href='#{}'>{}</a>", id, title);
-    body += markup("<section id='{}'><h2>{}</h2>\n{}</section>\n", id, title, content);
+    body += html::section(id, title, content);
   }
   const Run& run = report.snapshot.run;
-  return markup(R"(<!DOCTYPE html>
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy"
- content="default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:">
-<link rel="icon" href="data:,">
-<title>rankscope {}: {}{}</title>
-<style>{}</style>
-</head>
-<body>
-<header><b>rankscope</b><nav aria-label="Sections">{}</nav><button id="theme" hidden>Light/dark</button></header>
-<main>
-{}
-{}</main>
-<footer>rankscope {} {}, {}. <code>rankscope report FILE.json</code> judges and draws a saved run again.</footer>
-<script>{}</script>
-</body>
-</html>
-)",
-                run.job.id.empty() ? name_of(run.origin) : run.job.id, name_of(report.verdict),
-                run.redacted ? " (redacted)" : "", Markup{std::string(report_style)}, links,
-                html::verdict_banner(report), body, run.version, name_of(run.origin), run.started,
-                Markup{std::string(report_script)})
-      .source;
+  return html::whole_page(
+      {.title = fmt::format("rankscope {}: {}{}", run.job.id.empty() ? name_of(run.origin) : run.job.id,
+                            name_of(report.verdict), run.redacted ? " (redacted)" : ""),
+       .navigation = markup(R"(<nav aria-label="Sections">{}</nav>)", links),
+       .main = markup("<main>\n{}\n{}</main>", html::verdict_banner(report), body),
+       .footer =
+           markup("rankscope {} {}, {}. <code>rankscope report FILE.json</code> judges and draws a saved run again.",
+                  run.version, name_of(run.origin), run.started)});
 }
 
 }  // namespace rankscope::reports

@@ -1,8 +1,56 @@
 #include "reports/html/parts.hpp"
 
+#include <array>
+
 #include "rankscope/text.hpp"
+#include "reports/assets.hpp"
 
 namespace rankscope::reports::html {
+
+std::string whole_page(const Page& page) {
+  const Markup connections = page.updates_itself ? markup("; connect-src 'self'") : Markup();
+  const Markup refresh =
+      page.updates_itself ? markup("<noscript><meta http-equiv=\"refresh\" content=\"10\"></noscript>\n") : Markup();
+  return markup(R"(<!DOCTYPE html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy"
+ content="default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:{}">
+{}<link rel="icon" href="data:,">
+<title>{}</title>
+<style>{}</style>
+</head>
+<body>
+<header><b>rankscope</b>{}<button id="theme" hidden>Light/dark</button></header>
+{}
+<footer>{}</footer>
+<script>{}</script>
+</body>
+</html>
+)",
+                connections, refresh, page.title, Markup{std::string(report_style).append(page.style)}, page.navigation,
+                page.main, page.footer, Markup{std::string(report_script).append(page.script)})
+      .source;
+}
+
+Markup section(std::string_view id, std::string_view title, const Markup& body) {
+  return body.empty() ? body : markup("<section id='{}'><h2>{}</h2>\n{}</section>\n", id, title, body);
+}
+
+Markup verdict_lead(Verdict verdict, std::string_view title, const Markup& detail) {
+  constexpr std::array marks{"✓", "!", "✕", "?"};
+  return markup(
+      "<div class='lead'><span class='mark' aria-hidden='true'>{}</span>"
+      "<div><h1>{}</h1><p><b>{}</b> · {}</p></div></div>",
+      marks.at(static_cast<std::size_t>(verdict)), title, name_of(verdict), detail);
+}
+
+std::string_view mark_of(Severity severity) {
+  constexpr std::array marks{"●", "▲", "✕"};
+  return marks.at(static_cast<std::size_t>(severity));
+}
 
 Markup command_box(std::string_view command) {
   return markup("<div class='copyable command'><code>{}</code><button class='copy' hidden>Copy</button></div>",

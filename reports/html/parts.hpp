@@ -23,6 +23,29 @@ Markup coverage_section(const Report& report);
 Markup ranks_section(const Report& report);
 Markup details_section(const Report& report);
 
+/// What differs between the report and the daemon's status page.
+struct Page {
+  std::string title;
+  Markup navigation;  ///< the `nav` element
+  Markup main;        ///< the `main` element
+  Markup footer;
+  bool updates_itself = false;
+  std::string_view style;  ///< follows the report's own, as does the script
+  std::string_view script;
+};
+
+/// One file that needs no other.
+std::string whole_page(const Page& page);
+
+/// Empty without a body.
+Markup section(std::string_view id, std::string_view title, const Markup& body);
+
+/// The top of a banner: the verdict's mark, a title, and a line under it.
+Markup verdict_lead(Verdict verdict, std::string_view title, const Markup& detail);
+
+/// "▲".
+std::string_view mark_of(Severity severity);
+
 /// A line for a shell, with a button that copies it.
 Markup command_box(std::string_view command);
 

@@ -152,7 +152,7 @@ Markup placement_section(const Report& report) {
   if (report.analysis.classes.empty()) {
     return {};
   }
-  Markup section = markup(
+  Markup body = markup(
       "<p class='intro'>A node is built of neighbourhoods, called NUMA domains, each with its own cores, memory "
       "and devices. Data that stays in its neighbourhood moves fastest, so a rank (one process "
       "of the job) belongs in the same grey box as its memory and its GPU.</p>{}",
@@ -161,12 +161,12 @@ Markup placement_section(const Report& report) {
   for (const NodeClass* like : classes_by_interest(report) | std::views::take(most_classes)) {
     const std::string hosts = describe_hosts(analysis::hosts_of(report.snapshot, like->nodes), 80);
     const std::string kind = describe_node(report.snapshot.topologies.at(like->topology));
-    section += markup(
+    body += markup(
         "<details class='card' {}><summary><h3>{}</h3> <span class='aside'>{}: {}</span></summary>{}</details>\n",
         drawn++ < unfolded_classes ? "open" : "", hosts, counted(like->nodes.size(), "node"), kind,
         drawings(*like, report));
   }
-  return section + left_out(report.analysis.classes.size(), most_classes, "kinds of node");
+  return body + left_out(report.analysis.classes.size(), most_classes, "kinds of node");
 }
 
 }  // namespace rankscope::reports::html

@@ -13,13 +13,12 @@
 namespace rankscope::reports {
 namespace {
 
-constexpr std::array severity_marks{"●", "▲", "✕"};
 constexpr std::array change_names{"found", "cleared", "no longer checked", "ended with its job", "logged"};
 
 Markup tag(std::string_view tone, std::string_view text) { return markup("<b class='state {}'>{}</b>", tone, text); }
 
 Markup tag(Severity severity, std::string_view text) {
-  return tag(name_of(severity), fmt::format("{} {}", severity_marks.at(static_cast<std::size_t>(severity)), text));
+  return tag(name_of(severity), fmt::format("{} {}", html::mark_of(severity), text));
 }
 
 Markup in_card(const Markup& body) { return markup("<div class='card'>{}</div>", body); }
