@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "rankscope/text.hpp"
-#include "reports/phrases.hpp"
 #include "reports/terminal.hpp"
 
 namespace rankscope::reports {

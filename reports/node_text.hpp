@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "reports/phrases.hpp"
 #include "reports/status/gpus.hpp"
 
 namespace rankscope::reports {
@@ -14,8 +15,6 @@ std::string render_node_tables(const Report& report);
 
 /// "64 cores, 4 NUMA domains, 4 x A100", with the GPUs that only a driver shows.
 std::string describe_hardware(const Report& report);
-
-using Row = std::vector<std::string>;
 
 Row gpu_headings();
 Row gpu_cells(const Report& report, const GpuStatus& gpu);

@@ -152,13 +152,13 @@ std::string describe_gpu_numa(const RankPlace& rank, const Fact<Topology>& topol
   return gpu == nullptr ? "?" : gpu->numa.str();
 }
 
-std::vector<std::vector<std::string>> live_rows(const Snapshot& snapshot) {
+std::vector<Row> live_rows(const Snapshot& snapshot) {
   if (!snapshot.live || snapshot.nodes.empty()) {
     return {};
   }
   const Node& node = snapshot.nodes.front();
   const Fact<Layout>& layout = snapshot.layouts.at(node.layout);
-  std::vector<std::vector<std::string>> rows{{"rank", "process", "threads and their CPUs", "memory"}};
+  std::vector<Row> rows{{"rank", "process", "threads and their CPUs", "memory"}};
   for (std::size_t local = 0; layout && local < std::min(snapshot.live->ranks.size(), node.ranks.size()); ++local) {
     const LiveRank& rank = snapshot.live->ranks[local];
     std::vector<std::string> threads;

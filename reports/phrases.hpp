@@ -1,6 +1,6 @@
 #pragma once
 
-#include <optional>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -9,6 +9,9 @@
 
 /// Wording and selections that several forms of the report share. Nothing here is escaped yet.
 namespace rankscope::reports {
+
+/// The cells of one row of a table.
+using Row = std::vector<std::string>;
 
 std::string_view label(Path path);
 std::string_view label(Scope scope);
@@ -49,7 +52,7 @@ std::string describe_selected(const RankPlace& rank);
 std::string describe_gpu_numa(const RankPlace& rank, const Fact<Topology>& topology);
 
 /// Under `watch`: headings, then each rank's process, threads and memory.
-std::vector<std::vector<std::string>> live_rows(const Snapshot& snapshot);
+std::vector<Row> live_rows(const Snapshot& snapshot);
 
 /// Three significant digits, never in exponent form: "0.42", "87.1", "1204".
 std::string format_figure(double value);

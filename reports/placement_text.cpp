@@ -25,7 +25,7 @@ std::string describe_nic(const Topology& topology, const std::optional<PciAddres
 }  // namespace
 
 std::string plan_text(const Topology& topology, const Plan& plan) {
-  std::vector<std::vector<std::string>> rows{{"local rank", "CPUs", "NUMA", "GPU", "NIC"}};
+  std::vector<Row> rows{{"local rank", "CPUs", "NUMA", "GPU", "NIC"}};
   for (const PlannedRank& rank : plan.ranks) {
     rows.push_back({std::to_string(rows.size() - 1), rank.cpus.str(), domains_of(topology, rank.cpus).numa.str(),
                     rank.gpus.empty() ? "-" : describe_gpus(rank.gpus), describe_nic(topology, rank.nic)});

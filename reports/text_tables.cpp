@@ -16,8 +16,6 @@
 namespace rankscope::reports {
 namespace {
 
-using Row = std::vector<std::string>;
-
 Row gpu_cells(const RankPlace& rank, const Fact<Topology>& topology) {
   std::string closest = rank.closest.empty() ? "-" : rank.closest.front().str();
   if (rank.closest.size() > 1) {

@@ -7,14 +7,12 @@
 
 #include "analysis/times.hpp"
 #include "rankscope/text.hpp"
-#include "reports/phrases.hpp"
 #include "reports/terminal.hpp"
 
 namespace rankscope::reports {
 namespace {
 
 using analysis::percent;
-using Row = std::vector<std::string>;
 
 constexpr std::size_t widest_ranks = 20;
 constexpr std::size_t widest_call = 56;

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "rankscope/report.hpp"
+#include "reports/phrases.hpp"
 
 /// Where the time of a running job went.
 namespace rankscope::reports {
@@ -18,7 +18,7 @@ std::vector<RankState> states_seen(const Analysis& analysis);
 std::string time_table(const Report& report, std::size_t most_groups);
 
 /// Headings, then a row for each GPU; slowed ones first. Empty without any.
-std::vector<std::vector<std::string>> gpu_use_rows(const Snapshot& snapshot, std::size_t most_gpus);
+std::vector<Row> gpu_use_rows(const Snapshot& snapshot, std::size_t most_gpus);
 std::string gpu_use_table(const Snapshot& snapshot, std::size_t most_gpus);
 
 }  // namespace rankscope::reports

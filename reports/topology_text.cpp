@@ -13,10 +13,8 @@
 namespace rankscope::reports {
 namespace {
 
-using Rows = std::vector<std::vector<std::string>>;
-
 std::string domain_table(const Topology& topology) {
-  Rows rows{{"NUMA", "cores", "L3 groups", "CPUs"}};
+  std::vector<Row> rows{{"NUMA", "cores", "L3 groups", "CPUs"}};
   for (const Domain& domain : topology.domains) {
     const auto count = [&](const std::vector<IdSet>& groups) {
       return std::to_string(
@@ -28,7 +26,7 @@ std::string domain_table(const Topology& topology) {
 }
 
 std::string gpu_table(const Topology& topology) {
-  Rows rows{{"GPU", "NUMA", "CPUs", "model"}};
+  std::vector<Row> rows{{"GPU", "NUMA", "CPUs", "model"}};
   for (const Gpu& gpu : *topology.gpus) {
     rows.push_back({gpu.pci.str(), gpu.numa.str(), gpu.cpus.str(),
                     fmt::format("{} {}{}", name_of(gpu.vendor), gpu.model,
@@ -42,7 +40,7 @@ std::string gpu_table(const Topology& topology) {
 }
 
 std::string nic_table(const Topology& topology) {
-  Rows rows{{"NIC", "NUMA", "CPUs", "names", "kind", "model"}};
+  std::vector<Row> rows{{"NIC", "NUMA", "CPUs", "names", "kind", "model"}};
   for (const Nic& nic : *topology.nics) {
     const std::string kind = nic.ethernet ? (nic.fabric ? "RoCE" : "Ethernet") : "fabric";
     rows.push_back({nic.pci.str(), nic.numa.str(), nic.cpus.str(), nic.names.empty() ? "-" : join(nic.names, ","),

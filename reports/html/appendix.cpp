@@ -86,7 +86,7 @@ Markup libraries_card(const Libraries& libraries, const std::string& hosts) {
     body += markup("<p class='aside'>Not shown: {}.</p>",
                    counted(hidden, "ordinary system library", "ordinary system libraries"));
   }
-  return body.empty() ? body : card("On " + hosts, body + left_out(trees.size(), shown, "programs"));
+  return card("On " + hosts, body + left_out(trees.size(), shown, "programs"));
 }
 
 }  // namespace
@@ -95,14 +95,7 @@ Markup libraries_section(const Report& report) {
   return each_variant(report.snapshot, report.snapshot.libraries, group_by_libraries(report.snapshot), libraries_card);
 }
 
-Markup live_section(const Snapshot& snapshot) {
-  const std::vector<std::vector<std::string>> rows = live_rows(snapshot);
-  Markup body;
-  for (const auto& row : rows | std::views::drop(1)) {
-    body += markup("<tr>{}</tr>", cells(row));
-  }
-  return body.empty() ? body : markup("<div class='card'>{}</div>", table("Processes", rows.front(), body));
-}
+Markup live_section(const Snapshot& snapshot) { return card(text_table("Processes", live_rows(snapshot))); }
 
 Markup coverage_section(const Report& report) {
   std::map<std::string, std::vector<std::string>> by_reason;
@@ -137,7 +130,7 @@ Markup coverage_section(const Report& report) {
         folded(origin == Origin::libs || origin == Origin::node ? "Not applicable here" : "Not applicable to this job",
                markup("<p><code>{}</code></p>", join(report.not_applicable, ", ")));
   }
-  return markup("<div class='card'>{}</div>", body);
+  return card(body);
 }
 
 Markup details_section(const Report& report) {
@@ -158,7 +151,7 @@ Markup details_section(const Report& report) {
   body += each_variant(snapshot, snapshot.systems, analysis::group_nodes(snapshot, &Node::system),
                        titled("Drivers and limits"));
   body += each_variant(snapshot, snapshot.healths, analysis::group_nodes(snapshot, &Node::health), titled("Health"));
-  return body.empty() ? body : markup("<div class='card'>{}</div>", body);
+  return card(body);
 }
 
 }  // namespace rankscope::reports::html

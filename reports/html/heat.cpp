@@ -73,14 +73,14 @@ std::string heading_of(const GpuId& gpu) {
   return part == std::string::npos ? name : name.replace(part, 1, "\npart ");
 }
 
-struct Row {
+struct MapRow {
   std::string title;
   std::size_t index = 0;  ///< into each column's cells
 };
 
 /// A wide map continues in further tables, since paper does not scroll.
-Markup heat_tables(const Links& links, std::string_view name, const std::string& corner, const std::vector<Row>& rows,
-                   std::span<const Column> columns) {
+Markup heat_tables(const Links& links, std::string_view name, const std::string& corner,
+                   const std::vector<MapRow>& rows, std::span<const Column> columns) {
   constexpr std::size_t most_across = 8;
   Markup tables;
   for (std::size_t left = (columns.size() + most_across - 1) / most_across; left > 0; --left) {
@@ -89,7 +89,7 @@ Markup heat_tables(const Links& links, std::string_view name, const std::string&
     std::vector<std::string> headings{corner};
     std::ranges::transform(part, std::back_inserter(headings), &Column::title);
     Markup body;
-    for (const Row& row : rows) {
+    for (const MapRow& row : rows) {
       Markup line = cells({row.title}, "th");
       std::ranges::for_each(part, [&](const Column& column) { line += heat_cell(links, column.cells[row.index]); });
       body += markup("<tr>{}</tr>", line);
@@ -205,9 +205,9 @@ Markup node_map(std::string_view title, std::string_view meaning, const std::vec
   std::vector<std::size_t> worst_first(losses.size());
   std::iota(worst_first.begin(), worst_first.end(), 0);
   std::ranges::stable_sort(worst_first, std::greater(), [&](std::size_t node) { return losses[node]; });
-  std::vector<Row> rows;
+  std::vector<MapRow> rows;
   std::ranges::transform(worst_first | std::views::take(most_rows), std::back_inserter(rows),
-                         [&](std::size_t node) { return Row{snapshot.nodes[node].host, node}; });
+                         [&](std::size_t node) { return MapRow{snapshot.nodes[node].host, node}; });
   return card(title, markup("<p class='aside'>{}</p>{}{}", meaning, heat_tables(links, title, "Host", rows, columns),
                             losses.size() > most_rows ? overview(levels) : Markup()));
 }
@@ -219,7 +219,7 @@ Markup peer_matrix(const Links& links, const std::string& host, const std::vecto
     figures[{links.gpus[copy->from.gpu], links.gpus[copy->to.gpu]}] = copy;
     gpus.insert({links.gpus[copy->from.gpu], links.gpus[copy->to.gpu]});
   }
-  std::vector<Row> rows;
+  std::vector<MapRow> rows;
   std::vector<Column> columns;
   for (const GpuId& to : gpus | std::views::take(most_columns * 2)) {
     rows.push_back({to.str(), rows.size()});

@@ -1,6 +1,7 @@
 #include "reports/html/parts.hpp"
 
 #include <array>
+#include <ranges>
 
 #include "rankscope/text.hpp"
 #include "reports/assets.hpp"
@@ -85,8 +86,18 @@ Markup table(std::string_view name, const std::vector<std::string>& headings, co
       name, style, cells(headings, "th"), rows);
 }
 
+Markup text_table(std::string_view name, const std::vector<Row>& rows) {
+  Markup body;
+  for (const Row& row : rows | std::views::drop(1)) {
+    body += markup("<tr>{}</tr>", cells(row));
+  }
+  return body.empty() ? body : table(name, rows.front(), body);
+}
+
+Markup card(const Markup& body) { return body.empty() ? body : markup("<div class='card'>{}</div>", body); }
+
 Markup card(std::string_view title, const Markup& body) {
-  return markup("<div class='card'><h3>{}</h3>{}</div>\n", title, body);
+  return body.empty() ? body : markup("<div class='card'><h3>{}</h3>{}</div>\n", title, body);
 }
 
 Markup folded(std::string_view summary, const Markup& body) {

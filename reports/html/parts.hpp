@@ -6,6 +6,7 @@
 
 #include "rankscope/report.hpp"
 #include "reports/markup.hpp"
+#include "reports/phrases.hpp"
 
 /// The sections of the HTML report, and the pieces that they share. A section with nothing to show is empty.
 namespace rankscope::reports::html {
@@ -58,8 +59,13 @@ Markup cells(const std::vector<std::string>& texts, std::string_view kind = "td"
 /// A table that scrolls sideways on a narrow screen, by keyboard too.
 Markup table(std::string_view name, const std::vector<std::string>& headings, const Markup& rows,
              std::string_view style = {});
+/// The same of plain text, with the headings as the first row. Empty unless another follows.
+Markup text_table(std::string_view name, const std::vector<Row>& rows);
 
+/// Each is empty without a body.
+Markup card(const Markup& body);
 Markup card(std::string_view title, const Markup& body);
+
 Markup folded(std::string_view summary, const Markup& body);
 
 /// Says that a list was cut short; empty if it was not.

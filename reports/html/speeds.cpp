@@ -168,8 +168,7 @@ Markup ccl_card(const Snapshot& snapshot) {
   for (const std::string& line : ccl_lines(snapshot)) {
     lines += markup("<p>{}</p>", line);
   }
-  return snapshot.transfers.allreduces.empty() && snapshot.transfers.ccl_routes.empty() ? Markup()
-                                                                                        : card("Collectives", lines);
+  return card("Collectives", lines);
 }
 
 Markup latency_card(const Report& report, Scope scope) {
@@ -252,10 +251,8 @@ Markup awareness_section(const Snapshot& snapshot) {
   for (const auto& [operation, name] : operations) {
     headings.push_back(name);
   }
-  return markup(
-      "<p class='intro'>What happens when a program hands MPI a buffer that lies in GPU memory.</p><div "
-      "class='card'>{}</div>",
-      table("GPU-awareness by operation", headings, rows));
+  return markup("<p class='intro'>What happens when a program hands MPI a buffer that lies in GPU memory.</p>") +
+         card(table("GPU-awareness by operation", headings, rows));
 }
 
 Markup speed_section(const Report& report) {

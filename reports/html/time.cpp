@@ -84,14 +84,8 @@ Markup over_time(const Report& report) {
 }
 
 Markup gpus(const Snapshot& snapshot) {
-  const std::vector<std::vector<std::string>> rows = gpu_use_rows(snapshot, most_gpus);
-  Markup body;
-  for (const auto& row : rows | std::views::drop(1)) {
-    body += markup("<tr>{}</tr>", cells(row));
-  }
-  return rows.empty() ? body
-                      : card("GPUs", table("GPUs", rows.front(), body) +
-                                         left_out(snapshot.live->gpus.size(), rows.size() - 1, "GPU"));
+  return card("GPUs", text_table("GPUs", gpu_use_rows(snapshot, most_gpus)) +
+                          left_out(snapshot.live->gpus.size(), most_gpus, "GPU"));
 }
 
 Markup frame_list(const std::vector<Frame>& frames) {

@@ -21,8 +21,6 @@ Markup tag(Severity severity, std::string_view text) {
   return tag(name_of(severity), fmt::format("{} {}", html::mark_of(severity), text));
 }
 
-Markup in_card(const Markup& body) { return markup("<div class='card'>{}</div>", body); }
-
 /// A GPU is marked by the findings that count against it.
 Markup gpu_row(const GpuStatus& gpu, const Row& cells, const std::vector<JobStatus>& jobs) {
   std::optional<Severity> worst = gpu.lost == true ? std::optional(Severity::error) : std::nullopt;
@@ -59,15 +57,6 @@ Markup gpu_table(const Checkup& checkup) {
   headings.insert(headings.begin() + 1, "state");
   headings.emplace_back("jobs");
   return rows.empty() ? rows : html::table("GPUs", headings, rows);
-}
-
-Markup port_table(const Report& report) {
-  const std::vector<Row> ports = port_rows(report);
-  Markup rows;
-  for (const Row& port : ports | std::views::drop(1)) {
-    rows += markup("<tr>{}</tr>", html::cells(port));
-  }
-  return rows.empty() ? rows : html::table("Fabric ports", ports.front(), rows);
 }
 
 Markup state_of(const StepStatus& step) {
@@ -139,8 +128,8 @@ Markup status::time_of(const std::string& utc) {
 }
 
 Markup status::hardware_section(const Checkup& checkup) {
-  return in_card(markup("<p class='aside'>{}</p>{}{}", describe_hardware(checkup.node), gpu_table(checkup),
-                        port_table(checkup.node)));
+  return html::card(markup("<p class='aside'>{}</p>{}{}", describe_hardware(checkup.node), gpu_table(checkup),
+                           html::text_table("Fabric ports", port_rows(checkup.node))));
 }
 
 Markup status::jobs_section(const Checkup& checkup) {
@@ -148,9 +137,9 @@ Markup status::jobs_section(const Checkup& checkup) {
   std::ranges::for_each(checkup.jobs, [&](const JobStatus& job) { rows += job_rows(job); });
   return rows.empty()
              ? rows
-             : in_card(html::table("Jobs", {"job", "GPUs in use", "step", "ranks", "state", "looked at"}, rows) +
-                       markup("<p class='aside'>A job's owner gets the details and the fix from "
-                              "<code>rankscope watch --job JOB.STEP</code>.</p>"));
+             : html::card(html::table("Jobs", {"job", "GPUs in use", "step", "ranks", "state", "looked at"}, rows) +
+                          markup("<p class='aside'>A job's owner gets the details and the fix from "
+                                 "<code>rankscope watch --job JOB.STEP</code>.</p>"));
 }
 
 Markup status::history_section(const Checkup& checkup) {
@@ -158,8 +147,8 @@ Markup status::history_section(const Checkup& checkup) {
   for (const Change& change : checkup.history | std::views::reverse) {
     rows += change_row(change);
   }
-  return in_card(rows.empty() ? markup("<p>No fault has been found since the daemon started.</p>")
-                              : html::table("Recent changes", {"seen", "change", "where", "rule", "what"}, rows));
+  return html::card(rows.empty() ? markup("<p>No fault has been found since the daemon started.</p>")
+                                 : html::table("Recent changes", {"seen", "change", "where", "rule", "what"}, rows));
 }
 
 }  // namespace rankscope::reports
