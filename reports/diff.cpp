@@ -218,7 +218,7 @@ void compare_findings(const Report& before, const Report& after, std::vector<Cha
     for (const Finding& finding : report->findings) {
       Change& change = by_cause[{finding.severity, finding.rule, finding.cause}];
       change.area = Area::findings;
-      change.name = fmt::format("{}[{}]", name_of(finding.severity), finding.rule);
+      change.name = label(finding.severity, finding.rule);
       change.*side = finding.message;
     }
   }

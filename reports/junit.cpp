@@ -18,7 +18,7 @@ struct Case {
 };
 
 std::string details_of(const Finding& finding) {
-  std::string text = fmt::format("{}[{}]: {}{}\n", name_of(finding.severity), finding.rule, finding.message,
+  std::string text = fmt::format("{}: {}{}\n", label(finding.severity, finding.rule), finding.message,
                                  finding.accepted ? " (accepted)" : "");
   if (const std::string place = describe_place(finding, 1000); !place.empty()) {
     text += fmt::format("  --> {}\n", place);

@@ -6,10 +6,10 @@
 #include <set>
 #include <utility>
 
-#include "analysis/nodes.hpp"
 #include "knowledge/mpis.hpp"
 #include "rankscope/names.hpp"
 #include "rankscope/text.hpp"
+#include "reports/phrases.hpp"
 
 namespace rankscope::reports {
 namespace {
@@ -254,7 +254,7 @@ std::string library_text(const Snapshot& snapshot) {
     }
     if (groups.size() > 1) {
       text += printable(fmt::format("on {}{}:", format_hosts(analysis::hosts_of(snapshot, group.nodes)),
-                                    group.whole_nodes ? "" : ", local ranks " + group.local_ranks.str())) +
+                                    local_ranks_suffix(group))) +
               '\n';
     }
     text += library_text(*libraries, false);

@@ -4,15 +4,12 @@
 
 #include <algorithm>
 
+#include "analysis/times.hpp"
 #include "rankscope/text.hpp"
 #include "reports/terminal.hpp"
 
 namespace rankscope::reports {
 namespace {
-
-const Fact<Health>& health_of(const Report& report) {
-  return report.snapshot.healths.at(report.snapshot.nodes.at(0).health);
-}
 
 std::string or_dash(const std::string& text) { return text.empty() ? "-" : text; }
 
@@ -37,7 +34,7 @@ std::string copy_cell(const Links& links, const PciAddress& device) {
     });
     if (copy != series.figures.end()) {
       speeds.push_back(format_figure(copy->value));
-      shares.insert(shares.end(), copy->share > 0 ? 1 : 0, fmt::format("{:.0f}%", 100 * copy->share));
+      shares.insert(shares.end(), copy->share > 0 ? 1 : 0, analysis::percent(copy->share));
     }
   }
   return or_dash(join(speeds, "/")) + (shares.empty() ? "" : " (" + join(shares, "/") + ")");

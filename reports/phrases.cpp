@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <map>
 
 #include "analysis/speeds.hpp"
+#include "analysis/times.hpp"
 #include "rankscope/text.hpp"
 
 namespace rankscope::reports {
@@ -15,6 +15,8 @@ namespace rankscope::reports {
 std::string_view label(Path path) { return path == Path::gpu_aware ? "GPU-aware" : name_of(path); }
 
 std::string_view label(Scope scope) { return analysis::where(scope); }
+
+std::string label(Severity severity, std::string_view rule) { return fmt::format("{}[{}]", name_of(severity), rule); }
 
 std::string shorten(std::string_view text, std::size_t limit) {
   if (text.size() <= limit) {
@@ -36,10 +38,18 @@ std::string describe_hosts(const std::vector<std::string>& hosts, std::size_t li
              : fmt::format("{} ({})", shorten(list, limit), counted(hosts.size(), "host"));
 }
 
+std::string describe_ranks(const IdSet& ranks, std::size_t limit) {
+  return (ranks.size() == 1 ? "rank " : "ranks ") + shorten(ranks.str(), limit);
+}
+
+std::string local_ranks_suffix(const LibraryGroup& group) {
+  return group.whole_nodes ? "" : ", local ranks " + group.local_ranks.str();
+}
+
 std::string describe_place(const Finding& finding, std::size_t limit) {
   std::vector<std::string> parts{describe_hosts(finding.hosts, limit)};
   if (!finding.ranks.empty()) {
-    parts.push_back((finding.ranks.size() == 1 ? "rank " : "ranks ") + shorten(finding.ranks.str(), limit));
+    parts.push_back(describe_ranks(finding.ranks, limit));
   }
   std::erase(parts, "");
   return join(parts, ", ");
@@ -184,8 +194,16 @@ std::string format_figure(double value) {
 std::string describe_share(const LinkSummary* summary) {
   return summary == nullptr || !summary->share
              ? ""
-             : fmt::format("{:.0f}% of {}", 100 * *summary->share,
+             : fmt::format("{} of {}", analysis::percent(*summary->share),
                            summary->quantity.scope == Scope::inter_node ? "the port" : "PCIe");
+}
+
+std::map<std::string, std::vector<std::string>> unchecked_by_reason(const Report& report) {
+  std::map<std::string, std::vector<std::string>> by_reason;
+  for (const NotChecked& gap : report.not_checked) {
+    by_reason[gap.reason].push_back(gap.rule);
+  }
+  return by_reason;
 }
 
 std::vector<const NodeClass*> classes_by_interest(const Report& report) {

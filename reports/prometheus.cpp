@@ -206,7 +206,7 @@ std::string render_prometheus(const Checkup& checkup) {
   const Snapshot& snapshot = checkup.node.snapshot;
   std::ranges::for_each(gpu_statuses(checkup.node), [&](const GpuStatus& gpu) { add_gpu(metrics, gpu, checkup); });
   std::ranges::for_each(snapshot.kernel_log.value_or({}), [&](const GpuLog& log) { add_log(metrics, log); });
-  add_ports(metrics, snapshot.healths.at(snapshot.nodes.at(0).health).value_or({}));
+  add_ports(metrics, health_of(checkup.node).value_or({}));
   metrics.add("jobs", "Slurm jobs with a process on this node.", {}, checkup.jobs.size());
   for (const JobStatus& job : checkup.jobs) {
     add_job(metrics, job);

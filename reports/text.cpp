@@ -55,8 +55,7 @@ std::string labelled(std::string_view name, std::string_view text, bool colour) 
 }
 
 std::string headline(const Finding& finding, const Detail& detail, bool colour) {
-  const std::string name = fmt::format("{}[{}]", name_of(finding.severity), finding.rule);
-  return fmt::format("{}: {}{}\n", paint(name, tint_of(finding.severity), colour),
+  return fmt::format("{}: {}{}\n", paint(label(finding.severity, finding.rule), tint_of(finding.severity), colour),
                      paint(shorten(finding.message, detail.width), Tint::bold, colour),
                      finding.accepted ? " (accepted)" : "");
 }
@@ -146,10 +145,7 @@ std::string stop_text(const Snapshot& snapshot, const Detail& detail, bool colou
 /// Rules that lack the same fact are counted. A lone rule's reason is given only where there are few.
 std::string unchecked_line(const Report& report, const Detail& detail) {
   constexpr std::size_t most_reasons = 2;
-  std::map<std::string_view, std::vector<std::string>> by_reason;
-  for (const NotChecked& gap : report.not_checked) {
-    by_reason[gap.reason].push_back(gap.rule);
-  }
+  const auto by_reason = unchecked_by_reason(report);
   std::vector<std::string> parts;
   std::vector<std::string> lone;
   for (const auto& [reason, rules] : by_reason) {

@@ -21,15 +21,10 @@ Row row_of(const TimeGroup& group, const std::vector<RankState>& states) {
   Row row{shorten(group.ranks.str(), widest_ranks)};
   for (const RankState state : states) {
     const double share = group.shares[state];
-    row.push_back(
-        fmt::format("{:>{}}", share < 0.005 ? "-" : percent(share), std::max<std::size_t>(label(state).size(), 4)));
+    row.push_back(fmt::format("{:>{}}", share < least_shown_share ? "-" : percent(share),
+                              std::max<std::size_t>(label(state).size(), 4)));
   }
-  if (!group.traced) {
-    row.emplace_back("not traced, so computing includes MPI");
-  } else if (group.call) {
-    row.push_back(
-        fmt::format("{}: {}", shorten(analysis::describe(*group.call), widest_call), percent(group.call_share)));
-  }
+  row.push_back(describe_longest_call(group, widest_call));
   return row;
 }
 
@@ -43,10 +38,19 @@ std::string_view label(RankState state) {
 std::vector<RankState> states_seen(const Analysis& analysis) {
   std::vector<RankState> states;
   std::ranges::copy_if(all_rank_states, std::back_inserter(states), [&](RankState state) {
-    return state == RankState::compute ||
-           std::ranges::any_of(analysis.times, [&](const TimeGroup& group) { return group.shares[state] >= 0.005; });
+    return state == RankState::compute || std::ranges::any_of(analysis.times, [&](const TimeGroup& group) {
+             return group.shares[state] >= least_shown_share;
+           });
   });
   return states;
+}
+
+std::string describe_longest_call(const TimeGroup& group, std::size_t limit) {
+  if (!group.traced) {
+    return "not traced, so computing includes MPI";
+  }
+  return group.call ? fmt::format("{}: {}", shorten(analysis::describe(*group.call), limit), percent(group.call_share))
+                    : "";
 }
 
 std::string time_table(const Report& report, std::size_t most_groups) {

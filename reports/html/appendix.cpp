@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <map>
 #include <ranges>
 #include <set>
 
@@ -18,9 +17,7 @@ constexpr std::size_t most_tree_rows = 600;
 constexpr std::size_t most_details = 30;
 
 std::string ranks_of(const analysis::NodeGroup& /*group*/) { return {}; }
-std::string ranks_of(const LibraryGroup& group) {
-  return group.whole_nodes ? "" : ", local ranks " + group.local_ranks.str();
-}
+std::string ranks_of(const LibraryGroup& group) { return local_ranks_suffix(group); }
 
 /// `draw(value, hosts)` for the commonest entries of one of the snapshot's lists.
 template <class T, class Group, class Draw>
@@ -98,10 +95,7 @@ Markup libraries_section(const Report& report) {
 Markup live_section(const Snapshot& snapshot) { return card(text_table("Processes", live_rows(snapshot))); }
 
 Markup coverage_section(const Report& report) {
-  std::map<std::string, std::vector<std::string>> by_reason;
-  for (const NotChecked& gap : report.not_checked) {
-    by_reason[gap.reason].push_back(gap.rule);
-  }
+  auto by_reason = unchecked_by_reason(report);
   for (const Omission& omission : report.snapshot.transfers.omissions) {
     by_reason[omission.reason].push_back(omission.test + " (not measured)");
   }

@@ -7,7 +7,7 @@
 #include <span>
 #include <tuple>
 
-#include "rankscope/text.hpp"
+#include "analysis/times.hpp"
 #include "reports/html/parts.hpp"
 #include "reports/phrases.hpp"
 
@@ -64,7 +64,7 @@ Markup heat_cell(const Links& links, const Cell& cell) {
   }
   const int level = level_of(links, cell);
   return markup("<td class='h{}'>{}{}{}</td>", level, marks.at(level), value,
-                figure->share > 0 ? markup(" <small>{:.0f}%</small>", 100 * figure->share) : Markup());
+                figure->share > 0 ? markup(" <small>{}</small>", analysis::percent(figure->share)) : Markup());
 }
 
 std::string heading_of(const GpuId& gpu) {

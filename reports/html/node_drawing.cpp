@@ -34,9 +34,7 @@ std::string colour_of(const IdSet& ranks) {
   return ranks.empty() ? "idle" : "shared";
 }
 
-std::string name_ranks(const IdSet& ranks) {
-  return ranks.empty() ? "unused" : (ranks.size() == 1 ? "local rank " : "local ranks ") + ranks.str();
-}
+std::string name_ranks(const IdSet& ranks) { return ranks.empty() ? "unused" : "local " + describe_ranks(ranks); }
 
 class Drawing {
  public:

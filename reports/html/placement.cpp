@@ -76,9 +76,9 @@ Markup numbering(const Snapshot& snapshot, const NodeClass& like) {
   return world == local ? Markup()
                         : markup(
                               "<p class='aside'>The drawing numbers the ranks within a node, and findings number them "
-                              "within the job. On {}, local {} {} {} {} of the job.</p>",
-                              node.host, local.size() == 1 ? "rank" : "ranks", local.str(),
-                              local.size() == 1 ? "is rank" : "are ranks", shorten(world.str(), most_bytes));
+                              "within the job. On {}, local {} {} {} of the job.</p>",
+                              node.host, describe_ranks(local), local.size() == 1 ? "is" : "are",
+                              describe_ranks(world, most_bytes));
 }
 
 Markup drawings(const NodeClass& like, const Report& report) {

@@ -40,19 +40,15 @@ Markup legend(const Analysis& analysis) {
 Markup share_row(const TimeGroup& group) {
   std::vector<std::string> words;
   for (const RankState state : all_rank_states) {
-    if (group.shares[state] >= 0.005) {
+    if (group.shares[state] >= least_shown_share) {
       words.push_back(fmt::format("{} {}", label(state), percent(group.shares[state])));
     }
   }
-  const std::string call = !group.traced ? "not traced, so computing includes MPI"
-                           : group.call
-                               ? fmt::format("{}: {}", analysis::describe(*group.call), percent(group.call_share))
-                               : "";
   return markup(
       "<tr><td>{}</td><td class='shares'><div class='states' role='img' "
       "aria-label='{}'>{}</div><small>{}</small></td><td>{}</td></tr>",
       shorten(group.ranks.str(), widest_ranks), join(words, ", "), segments(group.shares, "width"), join(words, ", "),
-      call);
+      describe_longest_call(group));
 }
 
 Markup by_rank(const Report& report) {
@@ -104,7 +100,7 @@ Markup stacks(const Report& report) {
   }
   Markup rows;
   for (const SampledStack& stack : report.snapshot.live->stacks | std::views::take(most_stacks)) {
-    if (!stack.frames.empty() && stack.seconds >= 0.005 * total && total > 0) {
+    if (!stack.frames.empty() && stack.seconds >= least_shown_share * total && total > 0) {
       const Frame& top = stack.frames.front();
       rows += markup("<tr><td>{}</td><td>{}</td><td>{}</td><td>{}</td></tr>", percent(stack.seconds / total),
                      label(stack.state), shorten(stack.ranks.str(), widest_ranks),
@@ -117,23 +113,21 @@ Markup stacks(const Report& report) {
 }
 
 Markup crash(const Report& report) {
-  const std::vector<LiveRank>& ranks = report.snapshot.live->ranks;
-  const auto first = std::ranges::min_element(report.analysis.seen, {}, [&](const SeenRank& seen) {
-    const std::optional<RankEnd>& end = ranks[seen.index].end;
-    return std::pair(!end || end->stack.empty() || !end->is_failure(), end ? end->at : 0);
-  });
-  const std::optional<RankEnd>& end = ranks[first->index].end;
-  return !end || end->stack.empty() || !end->is_failure()
-             ? Markup()
-             : card(fmt::format("Where rank {} died", first->rank), frame_list(end->stack));
+  const RankEnd* first = nullptr;
+  int rank = 0;
+  for (const SeenRank& seen : report.analysis.seen) {
+    const std::optional<RankEnd>& end = report.snapshot.live->ranks[seen.index].end;
+    if (end && end->is_failure() && !end->stack.empty() && (first == nullptr || end->at < first->at)) {
+      first = &*end;
+      rank = seen.rank;
+    }
+  }
+  return first == nullptr ? Markup() : card(fmt::format("Where rank {} died", rank), frame_list(first->stack));
 }
 
 }  // namespace
 
 Markup time_section(const Report& report) {
-  if (report.analysis.seen.empty()) {
-    return {};
-  }
   return report.analysis.times.empty()
              ? crash(report)
              : crash(report) + by_rank(report) + over_time(report) + gpus(report.snapshot) + stacks(report);

@@ -44,10 +44,14 @@ GpuStatus status_of(const GpuHealth& gpu) {
 
 }  // namespace
 
+const Fact<Health>& health_of(const Report& report) {
+  return report.snapshot.healths.at(report.snapshot.nodes.at(0).health);
+}
+
 std::vector<GpuStatus> gpu_statuses(const Report& report) {
   const Snapshot& snapshot = report.snapshot;
   Gpus gpus;
-  if (const Fact<Health>& health = snapshot.healths.at(snapshot.nodes.at(0).health)) {
+  if (const Fact<Health>& health = health_of(report)) {
     std::ranges::for_each(health->gpus, [&](const GpuHealth& gpu) { gpus[gpu.pci.str()] = status_of(gpu); });
   }
   std::ranges::for_each(snapshot.earlier_gpus, [&](const PciAddress& pci) { gpus.try_emplace(pci.str()); });

@@ -8,6 +8,9 @@
 
 namespace rankscope::reports {
 
+/// Of the report's first node.
+const Fact<Health>& health_of(const Report& report);
+
 /// One GPU of the report's first node, as the page and the metrics show it. It points into the report.
 struct GpuStatus {
   std::string address;                   ///< its device file, where only gres.conf still lists it

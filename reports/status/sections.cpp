@@ -67,9 +67,8 @@ Markup state_of(const StepStatus& step) {
   }
   Markup state = step.findings.empty() ? tag("pass", "✓ no findings") : Markup();
   for (const JobFinding& finding : step.findings) {
-    const std::string ranks = (finding.ranks.size() == 1 ? "rank " : "ranks ") + finding.ranks.str();
     state += markup("<div>{}{}{}</div>", tag(finding.severity, finding.rule), finding.summary,
-                    finding.ranks.empty() ? "" : " (" + ranks + ")");
+                    finding.ranks.empty() ? "" : " (" + describe_ranks(finding.ranks) + ")");
   }
   if (!step.not_checked.empty()) {
     state += markup("<abbr class='aside' title='{}'>{} not checked</abbr>", join(step.not_checked, ", "),
@@ -117,9 +116,9 @@ Markup change_row(const Change& change) {
 
 std::string describe_change(const Change& change) {
   const std::string place = place_of(change);
-  return fmt::format("{}: {}[{}] on {}: {}", name_of_change(change), name_of(change.severity),
-                     change.rule.empty() ? "incomplete" : change.rule, place.empty() ? "the node" : place,
-                     change.message);
+  return fmt::format("{}: {} on {}: {}", name_of_change(change),
+                     label(change.severity, change.rule.empty() ? "incomplete" : change.rule),
+                     place.empty() ? "the node" : place, change.message);
 }
 
 Markup status::time_of(const std::string& utc) {
