@@ -15,8 +15,6 @@ namespace {
 
 constexpr auto nowhere = std::string_view::npos;
 
-bool is_letter(unsigned char letter) { return std::isalpha(letter) != 0; }
-
 /// Each x of the form stands for a hexadecimal digit.
 std::size_t length_in_form(std::string_view text, std::string_view form) {
   const auto fits = [](char wanted, char letter) {
@@ -68,6 +66,8 @@ bool is_domain_name(const std::vector<std::string_view>& labels, bool within_lib
 }
 
 }  // namespace
+
+bool is_letter(char letter) { return std::isalpha(static_cast<unsigned char>(letter)) != 0; }
 
 bool in_word(char letter) { return std::isalnum(static_cast<unsigned char>(letter)) != 0; }
 

@@ -6,6 +6,7 @@
 /// Finds names of machines in free text. Each function gives the length of the one that starts the text, or 0.
 namespace rankscope::reports {
 
+bool is_letter(char letter);
 /// A letter or a digit.
 bool in_word(char letter);
 

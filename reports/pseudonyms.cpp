@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <vector>
 
 #include "rankscope/text.hpp"
@@ -75,8 +74,7 @@ bool is_standard(std::string_view name) {
 std::size_t domain_length(std::string_view text) {
   const auto in_name = [](char letter) { return in_word(letter) || letter == '-'; };
   std::size_t length = 0;
-  while (length + 1 < text.size() && text[length] == '.' &&
-         std::isalpha(static_cast<unsigned char>(text[length + 1])) != 0) {
+  while (length + 1 < text.size() && text[length] == '.' && is_letter(text[length + 1])) {
     length = std::find_if_not(text.begin() + length + 1, text.end(), in_name) - text.begin();
   }
   return length;
@@ -104,7 +102,7 @@ bool is_kernel_path(std::string_view path) {
 bool starts_path(std::string_view text, std::string_view before) {
   const bool after_word = !before.empty() && in_word(before.back());
   if (text.front() == '~') {
-    return !after_word && text.size() > 1 && std::isalpha(static_cast<unsigned char>(text[1])) != 0;
+    return !after_word && text.size() > 1 && is_letter(text[1]);
   }
   return text.front() == '/' &&
          (!after_word || before.ends_with("HOME") || before.ends_with("-L") || before.ends_with("-I"));

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cctype>
 #include <span>
 
 #include "knowledge/launch_options.hpp"
@@ -21,6 +20,8 @@ namespace {
 bool among(std::string_view name, std::initializer_list<std::string_view> names) {
   return std::ranges::find(names, name) != names.end();
 }
+
+bool holds_host(std::string_view member) { return among(member, {"host", "allocated_hosts"}); }
 
 bool holds_paths(std::string_view member) {
   return among(member, {"app", "path", "real_path", "library", "mpi_library", "root", "shadows", "LD_LIBRARY_PATH",
@@ -58,7 +59,7 @@ std::vector<std::string> owners_of_homes(std::string_view text) {
       rest.remove_prefix(rest.find('/') == 1 ? 2 : 0);
       const std::string_view name(rest.begin(), std::ranges::find_if_not(rest, in_name));
       const bool is_home = home != "~" || at == 0 || !in_word(text[at - 1]);
-      if (is_home && !name.empty() && std::isalpha(static_cast<unsigned char>(name.front())) != 0) {
+      if (is_home && !name.empty() && is_letter(name.front())) {
         users.emplace_back(name.substr(0, name.find_last_not_of('.') + 1));
       }
     }
@@ -77,7 +78,7 @@ class Redactor {
                             [this](const DeviceInstance& gpu) { names_.hide(gpu.uuid, replaced("uuid", gpu.uuid)); });
     }
     for_each_text(snapshot, [this](std::string_view member, const std::string& text) {
-      if (member == "host" || member == "allocated_hosts") {
+      if (holds_host(member)) {
         learn_host(text, true);
       }
       std::ranges::for_each(owners_of_homes(text), [this](const std::string& user) { learn_user(user); });
@@ -170,7 +171,7 @@ class Redactor {
   }
 
   std::string replaced(std::string_view member, const std::string& text) {
-    if (member == "host" || member == "allocated_hosts") {
+    if (holds_host(member)) {
       return keep_hosts_ ? text : hosts_.at(text);
     }
     if (member == "uuid" || member == "serial") {

@@ -13,6 +13,11 @@ int index_holding(const std::vector<IdSet>& sets, const IdSet& cpus) {
   return cpus.empty() || found == sets.end() ? -1 : static_cast<int>(found - sets.begin());
 }
 
+/// A test of whether a band has cores among these CPUs.
+auto has_cores_among(const IdSet& cpus) {
+  return [&cpus](const Band& band) { return !band.l3_groups.empty() && band.cpus.intersects(cpus); };
+}
+
 Band domain_band(const Topology& topology, const Domain& domain, const std::vector<DrawnRank>& ranks) {
   std::map<int, std::vector<Core>> by_l3;
   for (const IdSet& cpus : topology.cores) {
@@ -35,7 +40,7 @@ Band domain_band(const Topology& topology, const Domain& domain, const std::vect
 
 /// The band of a device with this locality. One that spans domains gets its own, after the last of them.
 Band& band_near(std::vector<Band>& bands, const Topology& topology, const IdSet& cpus, const IdSet& numa) {
-  const auto touches = [&](const Band& band) { return !band.l3_groups.empty() && band.cpus.intersects(cpus); };
+  const auto touches = has_cores_among(cpus);
   if (std::ranges::count_if(bands, touches) == 1) {
     return *std::ranges::find_if(bands, touches);
   }
@@ -70,9 +75,7 @@ void add_devices(std::vector<Band>& bands, const Topology& topology, const std::
 
 void add_badge(std::vector<Band>& bands, const std::vector<DrawnRank>& ranks, int rank) {
   const DrawnRank& drawn = ranks[rank];
-  const auto holds_cores = [&](const Band& band) {
-    return !band.l3_groups.empty() && band.cpus.intersects(drawn.cpus);
-  };
+  const auto holds_cores = has_cores_among(drawn.cpus);
   const auto holds_both = [&](const Band& band) {
     return holds_cores(band) && std::ranges::count(band.gpus, drawn.gpus.front().pci, &Gpu::pci) > 0;
   };
