@@ -1,9 +1,9 @@
 #include <set>
 
+#include "analysis/nodes.hpp"
 #include "analysis/speeds.hpp"
 #include "reports/document.hpp"
 #include "reports/json_writer.hpp"
-#include "reports/phrases.hpp"
 #include "reports/render.hpp"
 
 namespace rankscope::reports {

@@ -81,7 +81,7 @@ std::string path_to_show(const Library& library) {
 
 LibraryTree tree_of(const Libraries& libraries, const Closure& closure, bool all) {
   const bool brief = closure.kind == ClosureKind::modules || libraries.closures.size() > most_full_trees;
-  LibraryTree tree{.name = closure.name};
+  LibraryTree tree;
   // Children follow their parents, so going backwards settles each load before its parent.
   std::vector<std::vector<int>> children(closure.loads.size());
   struct Pending {

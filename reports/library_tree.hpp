@@ -19,7 +19,6 @@ struct LibraryRow {
 };
 
 struct LibraryTree {
-  std::string name;
   std::vector<LibraryRow> rows;  ///< depth first
   int hidden = 0;                ///< ordinary libraries
 };

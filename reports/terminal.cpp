@@ -14,14 +14,14 @@ Tint tint_of(Severity severity) {
 }
 
 std::string paint(std::string_view text, Tint tint, bool colour) {
-  constexpr std::array codes{"", "1", "1;31", "1;33", "1;32", "1;34"};
-  if (!colour || tint == Tint::plain) {
+  constexpr std::array codes{"1", "1;31", "1;33", "1;32", "1;34"};
+  if (!colour) {
     return printable(text);
   }
   return fmt::format("\x1b[{}m{}\x1b[0m", codes.at(static_cast<std::size_t>(tint)), printable(text));
 }
 
-std::string format_table(const std::vector<std::vector<std::string>>& rows, std::string_view indent) {
+std::string format_table(const std::vector<std::vector<std::string>>& rows) {
   std::vector<std::size_t> widths;
   for (const auto& row : rows) {
     widths.resize(std::max(widths.size(), row.size()));
@@ -31,7 +31,7 @@ std::string format_table(const std::vector<std::vector<std::string>>& rows, std:
   }
   std::string table;
   for (const auto& row : rows) {
-    std::string line(indent);
+    std::string line;
     for (std::size_t column = 0; column < row.size(); ++column) {
       line += fmt::format("{:<{}}", printable(row[column]), widths[column] + 2);
     }

@@ -102,7 +102,7 @@ Result<> validate(const Snapshot& snapshot) {
     return failure(".run.gpu_select: not a policy that --gpu-select takes");
   }
   if (snapshot.run.origin == Origin::node) {
-    ranks.assign(snapshot.nodes.front().gpus.size(), true);  // its copies are numbered by GPU
+    ranks.assign(snapshot.nodes.front().gpus.size(), true);  // version 1 numbered its copies by GPU
   }
   return check_leaves(snapshot, ranks);
 }
