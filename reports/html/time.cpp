@@ -81,7 +81,7 @@ Markup over_time(const Report& report) {
 
 Markup gpus(const Snapshot& snapshot) {
   return card("GPUs", text_table("GPUs", gpu_use_rows(snapshot, most_gpus)) +
-                          left_out(snapshot.live->gpus.size(), most_gpus, "GPU"));
+                          left_out(snapshot.live->gpus.size(), most_gpus, "GPUs"));
 }
 
 Markup frame_list(const std::vector<Frame>& frames) {

@@ -110,6 +110,14 @@ TEST(Html, StaysSmallWhenEveryNodeDiffers) {
   EXPECT_LT(size(400) - size(100), 300U * 400);
 }
 
+TEST(Html, CountsTheGpusThatItLeavesOut) {
+  Snapshot snapshot = sample_run();
+  snapshot.live.emplace();
+  snapshot.live->ranks.assign(8, LiveRank{.profile = RankProfile{.times = {.compute = 1}}});
+  snapshot.live->gpus.resize(40);
+  EXPECT_THAT(reports::render_html(rules::judge(snapshot)), HasSubstr("Showing 32 of 40 GPUs;"));
+}
+
 TEST(Explain, ListsAndDescribesEveryRule) {
   const Sandbox sandbox;
   const std::string index = sandbox.run("rankscope explain").out;
