@@ -8,13 +8,14 @@ namespace {
 TEST(Steps, OneWithARankThatEndedUnseenIsNotRead) {
   Report report{.snapshot = {.layouts = {Layout{.ranks = {{}, {}}}}}};
   StepStatus status;
-  app::summarise(report, status);
+  EXPECT_TRUE(app::summarise(report, status));
   EXPECT_EQ(status.state, StepState::read);
   EXPECT_EQ(status.ranks, 2);
 
   report.snapshot.layouts[0] = Unknown{"a rank was not seen while it ran"};
-  app::summarise(report, status);
-  EXPECT_EQ(status.state, StepState::failed);
+  const Result<> read = app::summarise(report, status);
+  ASSERT_FALSE(read);
+  EXPECT_EQ(read.error().text, "a rank was not seen while it ran");
 }
 
 }  // namespace

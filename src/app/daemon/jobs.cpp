@@ -20,17 +20,17 @@ constexpr double cpu_seconds_per_check = 0.2;
 
 bool has_ended(const probes::JobStep& step) {
   return std::ranges::none_of(step.pids,
-                              [](int pid) { return probes::read_task(fmt::format("/proc/{}", pid)).has_value(); });
+                              [](int pid) { return probes::read_task(probes::proc_path(pid, "")).has_value(); });
 }
 
 }  // namespace
 
-void summarise(const Report& report, StepStatus& status) {
+Result<> summarise(const Report& report, StepStatus& status) {
   const Fact<Layout>& layout = report.snapshot.layouts.at(0);
-  status.state = layout ? StepState::read : StepState::failed;
   if (!layout) {
-    return;
+    return failure(layout.reason());
   }
+  status.state = StepState::read;
   for (const RankFacts& rank : layout->ranks) {
     ++status.ranks;
     status.gpus.insert(status.gpus.end(), rank.in_use.begin(), rank.in_use.end());
@@ -40,6 +40,7 @@ void summarise(const Report& report, StepStatus& status) {
         {finding.rule, finding.severity, std::string(rules::find_rule(finding.rule)->summary), finding.ranks});
   }
   std::ranges::transform(report.not_checked, std::back_inserter(status.not_checked), &NotChecked::rule);
+  return {};
 }
 
 std::vector<JobStatus> JobMonitor::check(const std::vector<probes::RunningJob>& jobs,
@@ -108,21 +109,24 @@ void JobMonitor::read_steps(const std::vector<DueStep>& due, const Snapshot& sur
 
 void JobMonitor::conclude(const DueStep& due, Result<probes::JobReading> reading) const {
   KnownStep& step = *due.known;
-  if (!reading || !reading->snapshot) {
-    log::debug(fmt::format("job {}.{} was not read: {}", due.job->id, due.step.id,
-                           reading ? reading->snapshot.reason() : reading.error().text));
-    step.status.state =
-        !reading && reading.error().kind == FailureKind::hung ? StepState::timed_out : StepState::failed;
+  const Result<> read = reading ? judge_step(std::move(*reading), step) : failure(reading.error());
+  if (!read) {
+    log::debug(fmt::format("job {}.{} was not read: {}", due.job->id, due.step.id, read.error().text));
+    step.status.state = read.error().kind == FailureKind::hung ? StepState::timed_out : StepState::failed;
     step.ended = has_ended(due.step);
-    return;
   }
-  const Report report = judging_->report_of(std::move(*reading->snapshot));
-  summarise(report, step.status);
-  step.ended = step.status.state == StepState::failed && has_ended(due.step);
+}
+
+Result<> JobMonitor::judge_step(probes::JobReading reading, KnownStep& step) const {
+  if (!reading.snapshot) {
+    return failure(reading.snapshot.reason());
+  }
+  const Report report = judging_->report_of(std::move(*reading.snapshot));
   const LiveJob& live = report.snapshot.live.value();
   step.gpus_held = live.gpus_held;
   step.gpus_in_use = live.gpus_in_use ? std::optional(*live.gpus_in_use) : std::nullopt;
-  step.checks_to_sit_out = static_cast<std::uint64_t>(reading->cpu_seconds / cpu_seconds_per_check);
+  step.checks_to_sit_out = static_cast<std::uint64_t>(reading.cpu_seconds / cpu_seconds_per_check);
+  return summarise(report, step.status);
 }
 
 JobStatus JobMonitor::status_of(const std::string& id) const {

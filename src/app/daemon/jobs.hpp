@@ -11,9 +11,9 @@
 
 namespace rankscope::app {
 
-/// Takes the numbers and rule names of a step's report, and none of its text. A step whose ranks were not all seen,
-/// because one was just ending, has not been read.
-void summarise(const Report& report, StepStatus& status);
+/// Takes the numbers and rule names of a step's report, and none of its text. It fails for a step whose ranks were
+/// not all seen, because one was just ending.
+Result<> summarise(const Report& report, StepStatus& status);
 
 /// Reads every step of the node's jobs, through children under a deadline, and keeps only what may be published.
 class JobMonitor {
@@ -46,6 +46,7 @@ class JobMonitor {
                   std::vector<DueStep>& due);
   void read_steps(const std::vector<DueStep>& due, const Snapshot& survey) const;
   void conclude(const DueStep& due, Result<probes::JobReading> reading) const;
+  Result<> judge_step(probes::JobReading reading, KnownStep& step) const;
   JobStatus status_of(const std::string& id) const;
 
   const Judging* judging_;
