@@ -102,7 +102,7 @@ std::string_view name_of_change(const Change& change) { return change_names.at(s
 std::string place_of(const Change& change) { return change.job.empty() ? change.device : "job " + change.job; }
 
 Markup change_row(const Change& change) {
-  const bool is_news = change.kind == ChangeKind::found || change.kind == ChangeKind::logged;
+  const bool is_news = is_bad_news(change);
   const bool cleared = change.kind == ChangeKind::cleared;
   const Markup what =
       is_news ? tag(change.severity, name_of_change(change))
@@ -113,6 +113,8 @@ Markup change_row(const Change& change) {
 }
 
 }  // namespace
+
+bool is_bad_news(const Change& change) { return change.kind == ChangeKind::found || change.kind == ChangeKind::logged; }
 
 std::string describe_change(const Change& change) {
   const std::string place = place_of(change);

@@ -31,9 +31,9 @@ ChangeKind fate_of(const Change& fault, const Checkup& checkup) {
   return unknown ? ChangeKind::not_checked : ChangeKind::cleared;
 }
 
-bool is_node_fault(const Change& change) { return change.job.empty() && change.severity > Severity::note; }
-
 }  // namespace
+
+bool is_node_fault(const Change& change) { return change.job.empty() && change.severity > Severity::note; }
 
 std::vector<Change> History::record(Checkup& checkup) {
   std::vector<Change> changes;

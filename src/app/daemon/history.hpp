@@ -9,6 +9,9 @@
 
 namespace rankscope::app {
 
+/// A warning or an error that concerns no job.
+bool is_node_fault(const Change& change);
+
 /// The daemon's memory of faults: it compares each check with the one before. Notes and accepted findings play no part.
 class History {
  public:

@@ -31,8 +31,7 @@ Snapshot machines_of(const Snapshot& baseline) {
 }
 
 void log_change(const Change& change) {
-  const bool is_bad_news = change.kind == ChangeKind::found || change.kind == ChangeKind::logged;
-  const auto write = is_bad_news && change.job.empty() && change.severity > Severity::note ? log::warn : log::info;
+  const auto write = reports::is_bad_news(change) && is_node_fault(change) ? log::warn : log::info;
   write(reports::describe_change(change));
 }
 
