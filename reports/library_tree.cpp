@@ -6,10 +6,10 @@
 #include <set>
 #include <utility>
 
-#include "analysis/nodes.hpp"
 #include "knowledge/mpis.hpp"
 #include "rankscope/names.hpp"
 #include "rankscope/text.hpp"
+#include "reports/phrases.hpp"
 
 namespace rankscope::reports {
 namespace {
@@ -81,7 +81,7 @@ std::string path_to_show(const Library& library) {
 
 LibraryTree tree_of(const Libraries& libraries, const Closure& closure, bool all) {
   const bool brief = closure.kind == ClosureKind::modules || libraries.closures.size() > most_full_trees;
-  LibraryTree tree{.name = closure.name};
+  LibraryTree tree;
   // Children follow their parents, so going backwards settles each load before its parent.
   std::vector<std::vector<int>> children(closure.loads.size());
   struct Pending {
@@ -254,7 +254,7 @@ std::string library_text(const Snapshot& snapshot) {
     }
     if (groups.size() > 1) {
       text += printable(fmt::format("on {}{}:", format_hosts(analysis::hosts_of(snapshot, group.nodes)),
-                                    group.whole_nodes ? "" : ", local ranks " + group.local_ranks.str())) +
+                                    local_ranks_suffix(group))) +
               '\n';
     }
     text += library_text(*libraries, false);

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <map>
 #include <ranges>
 #include <set>
 
@@ -18,9 +17,7 @@ constexpr std::size_t most_tree_rows = 600;
 constexpr std::size_t most_details = 30;
 
 std::string ranks_of(const analysis::NodeGroup& /*group*/) { return {}; }
-std::string ranks_of(const LibraryGroup& group) {
-  return group.whole_nodes ? "" : ", local ranks " + group.local_ranks.str();
-}
+std::string ranks_of(const LibraryGroup& group) { return local_ranks_suffix(group); }
 
 /// `draw(value, hosts)` for the commonest entries of one of the snapshot's lists.
 template <class T, class Group, class Draw>
@@ -86,7 +83,7 @@ Markup libraries_card(const Libraries& libraries, const std::string& hosts) {
     body += markup("<p class='aside'>Not shown: {}.</p>",
                    counted(hidden, "ordinary system library", "ordinary system libraries"));
   }
-  return body.empty() ? body : card("On " + hosts, body + left_out(trees.size(), shown, "programs"));
+  return card("On " + hosts, body + left_out(trees.size(), shown, "programs"));
 }
 
 }  // namespace
@@ -95,20 +92,10 @@ Markup libraries_section(const Report& report) {
   return each_variant(report.snapshot, report.snapshot.libraries, group_by_libraries(report.snapshot), libraries_card);
 }
 
-Markup live_section(const Snapshot& snapshot) {
-  const std::vector<std::vector<std::string>> rows = live_rows(snapshot);
-  Markup body;
-  for (const auto& row : rows | std::views::drop(1)) {
-    body += markup("<tr>{}</tr>", cells(row));
-  }
-  return body.empty() ? body : markup("<div class='card'>{}</div>", table("Processes", rows.front(), body));
-}
+Markup live_section(const Snapshot& snapshot) { return card(text_table("Processes", live_rows(snapshot))); }
 
 Markup coverage_section(const Report& report) {
-  std::map<std::string, std::vector<std::string>> by_reason;
-  for (const NotChecked& gap : report.not_checked) {
-    by_reason[gap.reason].push_back(gap.rule);
-  }
+  auto by_reason = unchecked_by_reason(report);
   for (const Omission& omission : report.snapshot.transfers.omissions) {
     by_reason[omission.reason].push_back(omission.test + " (not measured)");
   }
@@ -137,7 +124,7 @@ Markup coverage_section(const Report& report) {
         folded(origin == Origin::libs || origin == Origin::node ? "Not applicable here" : "Not applicable to this job",
                markup("<p><code>{}</code></p>", join(report.not_applicable, ", ")));
   }
-  return markup("<div class='card'>{}</div>", body);
+  return card(body);
 }
 
 Markup details_section(const Report& report) {
@@ -158,7 +145,7 @@ Markup details_section(const Report& report) {
   body += each_variant(snapshot, snapshot.systems, analysis::group_nodes(snapshot, &Node::system),
                        titled("Drivers and limits"));
   body += each_variant(snapshot, snapshot.healths, analysis::group_nodes(snapshot, &Node::health), titled("Health"));
-  return body.empty() ? body : markup("<div class='card'>{}</div>", body);
+  return card(body);
 }
 
 }  // namespace rankscope::reports::html

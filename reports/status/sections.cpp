@@ -13,16 +13,13 @@
 namespace rankscope::reports {
 namespace {
 
-constexpr std::array severity_marks{"●", "▲", "✕"};
 constexpr std::array change_names{"found", "cleared", "no longer checked", "ended with its job", "logged"};
 
 Markup tag(std::string_view tone, std::string_view text) { return markup("<b class='state {}'>{}</b>", tone, text); }
 
 Markup tag(Severity severity, std::string_view text) {
-  return tag(name_of(severity), fmt::format("{} {}", severity_marks.at(static_cast<std::size_t>(severity)), text));
+  return tag(name_of(severity), fmt::format("{} {}", html::mark_of(severity), text));
 }
-
-Markup in_card(const Markup& body) { return markup("<div class='card'>{}</div>", body); }
 
 /// A GPU is marked by the findings that count against it.
 Markup gpu_row(const GpuStatus& gpu, const Row& cells, const std::vector<JobStatus>& jobs) {
@@ -62,15 +59,6 @@ Markup gpu_table(const Checkup& checkup) {
   return rows.empty() ? rows : html::table("GPUs", headings, rows);
 }
 
-Markup port_table(const Report& report) {
-  const std::vector<Row> ports = port_rows(report);
-  Markup rows;
-  for (const Row& port : ports | std::views::drop(1)) {
-    rows += markup("<tr>{}</tr>", html::cells(port));
-  }
-  return rows.empty() ? rows : html::table("Fabric ports", ports.front(), rows);
-}
-
 Markup state_of(const StepStatus& step) {
   constexpr std::array unread{"", "only starts other steps", "? not read: it is another user's",
                               "? not read: it did not answer in time", "? not read: `daemon -v` logs why"};
@@ -79,9 +67,8 @@ Markup state_of(const StepStatus& step) {
   }
   Markup state = step.findings.empty() ? tag("pass", "✓ no findings") : Markup();
   for (const JobFinding& finding : step.findings) {
-    const std::string ranks = (finding.ranks.size() == 1 ? "rank " : "ranks ") + finding.ranks.str();
     state += markup("<div>{}{}{}</div>", tag(finding.severity, finding.rule), finding.summary,
-                    finding.ranks.empty() ? "" : " (" + ranks + ")");
+                    finding.ranks.empty() ? "" : " (" + describe_ranks(finding.ranks) + ")");
   }
   if (!step.not_checked.empty()) {
     state += markup("<abbr class='aside' title='{}'>{} not checked</abbr>", join(step.not_checked, ", "),
@@ -115,7 +102,7 @@ std::string_view name_of_change(const Change& change) { return change_names.at(s
 std::string place_of(const Change& change) { return change.job.empty() ? change.device : "job " + change.job; }
 
 Markup change_row(const Change& change) {
-  const bool is_news = change.kind == ChangeKind::found || change.kind == ChangeKind::logged;
+  const bool is_news = is_bad_news(change);
   const bool cleared = change.kind == ChangeKind::cleared;
   const Markup what =
       is_news ? tag(change.severity, name_of_change(change))
@@ -127,11 +114,13 @@ Markup change_row(const Change& change) {
 
 }  // namespace
 
+bool is_bad_news(const Change& change) { return change.kind == ChangeKind::found || change.kind == ChangeKind::logged; }
+
 std::string describe_change(const Change& change) {
   const std::string place = place_of(change);
-  return fmt::format("{}: {}[{}] on {}: {}", name_of_change(change), name_of(change.severity),
-                     change.rule.empty() ? "incomplete" : change.rule, place.empty() ? "the node" : place,
-                     change.message);
+  return fmt::format("{}: {} on {}: {}", name_of_change(change),
+                     label(change.severity, change.rule.empty() ? "incomplete" : change.rule),
+                     place.empty() ? "the node" : place, change.message);
 }
 
 Markup status::time_of(const std::string& utc) {
@@ -140,8 +129,8 @@ Markup status::time_of(const std::string& utc) {
 }
 
 Markup status::hardware_section(const Checkup& checkup) {
-  return in_card(markup("<p class='aside'>{}</p>{}{}", describe_hardware(checkup.node), gpu_table(checkup),
-                        port_table(checkup.node)));
+  return html::card(markup("<p class='aside'>{}</p>{}{}", describe_hardware(checkup.node), gpu_table(checkup),
+                           html::text_table("Fabric ports", port_rows(checkup.node))));
 }
 
 Markup status::jobs_section(const Checkup& checkup) {
@@ -149,9 +138,9 @@ Markup status::jobs_section(const Checkup& checkup) {
   std::ranges::for_each(checkup.jobs, [&](const JobStatus& job) { rows += job_rows(job); });
   return rows.empty()
              ? rows
-             : in_card(html::table("Jobs", {"job", "GPUs in use", "step", "ranks", "state", "looked at"}, rows) +
-                       markup("<p class='aside'>A job's owner gets the details and the fix from "
-                              "<code>rankscope watch --job JOB.STEP</code>.</p>"));
+             : html::card(html::table("Jobs", {"job", "GPUs in use", "step", "ranks", "state", "looked at"}, rows) +
+                          markup("<p class='aside'>A job's owner gets the details and the fix from "
+                                 "<code>rankscope watch --job JOB.STEP</code>.</p>"));
 }
 
 Markup status::history_section(const Checkup& checkup) {
@@ -159,8 +148,8 @@ Markup status::history_section(const Checkup& checkup) {
   for (const Change& change : checkup.history | std::views::reverse) {
     rows += change_row(change);
   }
-  return in_card(rows.empty() ? markup("<p>No fault has been found since the daemon started.</p>")
-                              : html::table("Recent changes", {"seen", "change", "where", "rule", "what"}, rows));
+  return html::card(rows.empty() ? markup("<p>No fault has been found since the daemon started.</p>")
+                                 : html::table("Recent changes", {"seen", "change", "where", "rule", "what"}, rows));
 }
 
 }  // namespace rankscope::reports
