@@ -6,6 +6,7 @@
 #include <set>
 
 #include "knowledge/ccls.hpp"
+#include "knowledge/interpreters.hpp"
 #include "probes/ccl/host.hpp"
 #include "probes/elf/binder.hpp"
 #include "probes/elf/bytes.hpp"
@@ -25,12 +26,6 @@ using knowledge::CclRow;
 bool calls_ccl(const File& file) {
   return contains(file.elf()->section(".dynstr").value_or("nccl"), "nccl") &&
          std::ranges::any_of(file.references(), [](const Reference& one) { return one.name.starts_with("nccl"); });
-}
-
-/// Their scripts are not followed.
-bool is_other_interpreter(std::string_view path) {
-  static const knowledge::Names names{"R", "Rscript", "java", "perl", "pypy", "pypy3", "sh", "bash", "dash", "octave"};
-  return std::ranges::count(names, file_name(path)) > 0;
 }
 
 std::string_view constants_of(const File& file) { return file.elf()->section(".rodata").value_or(""); }
@@ -196,7 +191,7 @@ ProgramUse use_of_script(Loaders& loaders, const UseRequest& request, const Reac
 /// Where the program is not known, the library is the one that rankscope itself would find.
 ProgramUse use_of_binary(Loaders& loaders, const UseRequest& request) {
   const Result<const File*> file = open_input(loaders.store, request.program);
-  ProgramUse use{.is_read = file && !is_other_interpreter(request.program)};
+  ProgramUse use{.is_read = file && knowledge::language_of(request.program) == knowledge::Language::none};
   const bool is_assumed =
       request.reason == CclReason::required || (request.reason == CclReason::torchrun && !use.is_read);
   const bool calls = file && calls_ccl(**file);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "knowledge/interpreters.hpp"
 #include "probes/elf/bytes.hpp"
 #include "probes/elf/inputs.hpp"
 #include "probes/elf/inspect.hpp"
@@ -10,13 +11,12 @@
 #include "rankscope/text.hpp"
 
 namespace rankscope::probes {
+
+using knowledge::Language;
+using knowledge::language_of;
+
 namespace elf {
 namespace {
-
-/// "python" for /usr/bin/python3.12.
-std::string_view language_of(std::string_view program) {
-  return file_name(program).substr(0, file_name(program).find_first_of("0123456789.-"));
-}
 
 /// The words of a `#!` line, without `env` and its own arguments.
 std::vector<std::string> interpreter_line(std::string_view script) {
@@ -65,11 +65,11 @@ std::optional<Reach> reach_of(Loaders& loaders, const std::string& program, cons
   if (!open_input(loaders.store, command.interpreter)) {
     return std::nullopt;
   }
-  const std::string_view language = language_of(loaders.store.root.resolve(command.interpreter).real_path);
-  if (language == "python" || language_of(command.interpreter) == "python") {
+  const Language language = language_of(loaders.store.root.resolve(command.interpreter).real_path);
+  if (language == Language::python || language_of(command.interpreter) == Language::python) {
     return python_reach(loaders, command, extent);
   }
-  if (!language.starts_with("julia")) {
+  if (language != Language::julia) {
     return std::nullopt;
   }
   return extent == Extent::own_files ? Reach{.interpreter = command.interpreter} : julia_reach(loaders, command);
@@ -95,7 +95,7 @@ std::vector<std::string> arguments_naming_script(const std::string& program, std
       arguments, [](const std::string& word) { return word.ends_with(".py") || word.ends_with(".jl"); });
   if (script != arguments.end()) {
     arguments.erase(script + 1, arguments.end());
-  } else if (elf::language_of(program) != "python" && elf::language_of(program) != "julia") {
+  } else if (language_of(program) != Language::python && language_of(program) != Language::julia) {
     arguments.clear();
   }
   return arguments;

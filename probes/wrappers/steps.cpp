@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "knowledge/interpreters.hpp"
 #include "knowledge/variables.hpp"
 #include "probes/elf/inspect.hpp"
 #include "probes/elf/parallel.hpp"
@@ -14,6 +15,7 @@
 namespace rankscope::probes {
 namespace {
 
+using knowledge::Language;
 using knowledge::Names;
 
 const Names containers{"apptainer", "singularity", "shifter", "podman", "podman-hpc",
@@ -21,25 +23,23 @@ const Names containers{"apptainer", "singularity", "shifter", "podman", "podman-
 /// They have a daemon start the program, or trace or emulate it themselves.
 const Names out_of_reach{"srun", "mpirun", "mpiexec", "orterun", "prterun",  "jsrun",  "aprun",  "sbatch", "qsub",
                          "bsub", "ssh",    "sudo",    "gdb",     "cuda-gdb", "rocgdb", "strace", "ltrace", "valgrind"};
-const Names wrappers{"sh",    "bash",      "dash",    "zsh",        "ksh",       "csh",        "tcsh",
-                     "fish",  "env",       "numactl", "taskset",    "nice",      "ionice",     "chrt",
-                     "time",  "timeout",   "stdbuf",  "nohup",      "setsid",    "setarch",    "prlimit",
-                     "flock", "xargs",     "mpibind", "conda",      "mamba",     "micromamba", "pixi",
-                     "uv",    "rankscope", "spack",   "hwloc-bind", "likwid-pin"};
+/// Beside the shells.
+const Names wrappers{"numactl", "taskset",    "nice",    "ionice",  "chrt",      "time",  "timeout",    "stdbuf",
+                     "nohup",   "setsid",     "setarch", "prlimit", "flock",     "xargs", "mpibind",    "conda",
+                     "mamba",   "micromamba", "pixi",    "uv",      "rankscope", "spack", "hwloc-bind", "likwid-pin"};
 /// They may link MPI or a GPU runtime, or be Python scripts, and only answer a question.
 const Names tools{"nvidia-smi", "rocm-smi", "amd-smi",    "xpu-smi",    "rocminfo",     "clinfo",
                   "sycl-ls",    "lstopo",   "hwloc-calc", "hwloc-info", "hwloc-ls",     "lstopo-no-graphics",
                   "ompi_info",  "ucx_info", "fi_info",    "mpiname",    "mpichversion", "nvidia-cuda-mps-control",
                   "pip",        "venv"};
 
-/// "python" for /usr/bin/python3.11, and "mpirun" for mpirun.openmpi.
 bool is_among(const Names& names, std::string_view path) {
-  std::string_view name = file_name(path);
-  name = name.ends_with(".sh") || name.ends_with(".py") ? name : name.substr(0, name.find_first_of(".0123456789"));
-  return std::ranges::count(names, name) > 0;
+  return std::ranges::count(names, knowledge::program_stem(path)) > 0;
 }
 
-bool is_interpreter(std::string_view path) { return is_among({"python", "pypy", "julia"}, path); }
+bool is_python_or_julia(Language language) {
+  return language == Language::python || language == Language::pypy || language == Language::julia;
+}
 
 bool mentions_any(std::string_view text, const Names& words) {
   return std::ranges::any_of(words, [&](std::string_view word) { return text.find(word) != std::string_view::npos; });
@@ -87,7 +87,8 @@ Step classify_script(const Script& script, bool is_last) {
 bool is_given_a_program(const Execution& execution) {
   return std::ranges::any_of(execution.arguments, [&](const std::string& word) {
     const std::string path = find_program(word, execution.env);
-    return ::access(path.c_str(), X_OK) == 0 && (is_interpreter(path) || needs_mpi_or_gpu(path, execution.env));
+    return ::access(path.c_str(), X_OK) == 0 &&
+           (is_python_or_julia(knowledge::language_of(path)) || needs_mpi_or_gpu(path, execution.env));
   });
 }
 
@@ -102,10 +103,12 @@ Step classify(const Execution& execution, bool is_last) {
   if (!asks_version && (is_loader || is_among(out_of_reach, execution.file))) {
     return Step::out_of_reach;
   }
-  if (is_interpreter(execution.program)) {
+  const Language language = knowledge::language_of(execution.program);
+  if (is_python_or_julia(language)) {
     return classify_script(script_of(execution.arguments), is_last);
   }
-  if (is_among(wrappers, execution.program) || (!is_last && is_among(tools, execution.program))) {
+  if (language == Language::shell || is_among(wrappers, execution.program) ||
+      (!is_last && is_among(tools, execution.program))) {
     return Step::wrapper;
   }
   const bool is_program =

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/gpu_use.hpp"
+#include "knowledge/interpreters.hpp"
 
 namespace rankscope::plan {
 namespace {
@@ -10,7 +11,7 @@ namespace {
 /// Whether each rank of a Python job was seen on the device of its local rank. Such scripts seldom take a modulo.
 bool was_seen_on_local_rank(const Run& run, const Layout& layout) {
   std::size_t local_rank = 0;
-  return run.app.substr(run.app.rfind('/') + 1).starts_with("python") && layout.ranks.size() > 1 &&
+  return knowledge::language_of(run.app) == knowledge::Language::python && layout.ranks.size() > 1 &&
          std::ranges::all_of(layout.ranks, [&](const RankFacts& rank) {
            const std::size_t device = local_rank++;
            return rank.visible && device < rank.visible->size() &&

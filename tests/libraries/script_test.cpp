@@ -1,6 +1,7 @@
 // What Python and Julia jobs reach, and how an environment is judged by that.
 #include "probes/elf/script.hpp"
 
+#include "knowledge/interpreters.hpp"
 #include "probes/elf/inspect.hpp"
 #include "probes/elf/python_imports.hpp"
 #include "probes/elf/reach.hpp"
@@ -30,6 +31,18 @@ TEST(PythonImports, StatementsAreFoundAndTextIsNot) {
   EXPECT_EQ(imports("try:\n  import a\nexcept E: import b\ndef f():\n  import c\nimport d\n"), "a? b? c! d");
   EXPECT_EQ(imports("if TYPE_CHECKING:\n  import a\nif __name__ == '__main__':\n  import b\n"), "b!");
   EXPECT_EQ(imports("x = '''never closed\nimport a"), "");
+}
+
+TEST(Interpreters, AreKnownUnderEachVersionButNotByAPrefix) {
+  using knowledge::Language;
+  using knowledge::language_of;
+  EXPECT_EQ(language_of("/usr/bin/python3.13t"), Language::python);
+  EXPECT_EQ(language_of("julia-1.10"), Language::julia);
+  EXPECT_EQ(language_of("perl5.36.0"), Language::other);
+  EXPECT_EQ(language_of("/bin/ksh93"), Language::shell);
+  for (const char* path : {"", "pythonic", "julia-set", "python.sh", "python/solver"}) {
+    EXPECT_EQ(language_of(path), Language::none) << path;
+  }
 }
 
 class Interpreter : public Builder {

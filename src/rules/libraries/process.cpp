@@ -3,10 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <set>
 
 #include "analysis/closures.hpp"
+#include "knowledge/interpreters.hpp"
 #include "knowledge/variables.hpp"
 #include "rankscope/names.hpp"
 #include "rankscope/text.hpp"
@@ -17,14 +17,8 @@ namespace {
 
 /// An interpreter that was named alone. In a directory, its modules are read beside it.
 bool is_lone_interpreter(const Process& process) {
-  constexpr std::array<std::string_view, 14> interpreters{"python", "pypy", "julia", "julialauncher", "R",    "Rscript",
-                                                          "perl",   "ruby", "java",  "octave",        "bash", "dash",
-                                                          "zsh",    "env"};
-  if (process.libraries.closures.size() != 1 || process.closure.kind != ClosureKind::program || process.size() == 0) {
-    return false;
-  }
-  const std::string_view name = file_name(process.library(0).real_path);
-  return std::ranges::count(interpreters, name.substr(0, name.find_first_of("0123456789."))) > 0;
+  return process.libraries.closures.size() == 1 && process.closure.kind == ClosureKind::program && process.size() > 0 &&
+         knowledge::language_of(process.library(0).real_path) != knowledge::Language::none;
 }
 
 void state_gaps(const Process& process, Outcome& outcome, Needs needs) {

@@ -1,8 +1,9 @@
 #include "rules/placement/cpu_job.hpp"
 
 #include <algorithm>
+#include <array>
 
-#include "knowledge/variables.hpp"
+#include "knowledge/interpreters.hpp"
 
 namespace rankscope::rules::placement {
 namespace {
@@ -29,8 +30,8 @@ bool needs_no_gpu(const Fact<Libraries>& libraries) {
 }  // namespace
 
 bool is_interpreter(std::string_view path) {
-  static const knowledge::Names names{"python", "pypy", "julia", "java", "libR.so", "perl"};
-  return knowledge::starts_with_any(path.substr(path.rfind('/') + 1), names);
+  const knowledge::Language language = knowledge::language_of(path);
+  return language != knowledge::Language::none && language != knowledge::Language::shell;
 }
 
 bool is_cpu_job(const Subject& subject) {
