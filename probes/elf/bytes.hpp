@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
+#include <initializer_list>
 #include <string_view>
 
 /// Reading from untrusted files. Whatever lies out of bounds reads as empty or zero.
@@ -41,6 +43,10 @@ inline std::size_t locate(std::string_view bytes, std::string_view text, std::si
 
 inline bool contains(std::string_view bytes, std::string_view text) {
   return locate(bytes, text) != std::string_view::npos;
+}
+
+inline bool contains_any(std::string_view bytes, std::initializer_list<std::string_view> texts) {
+  return std::ranges::any_of(texts, [&](std::string_view text) { return contains(bytes, text); });
 }
 
 /// The dotted number that starts the text: "4.1.4".

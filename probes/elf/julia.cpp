@@ -266,6 +266,11 @@ std::string find_library(Process& julia, const std::string& name) {
 
 }  // namespace
 
+Script julia_script(const Words& arguments) {
+  const Options options = options_of(arguments);
+  return {options.script, options.code};
+}
+
 Reach julia_reach(Loaders& loaders, const Command& command) {
   const Options options = options_of(command.arguments);
   const Projects projects(loaders.store, command.interpreter, options, loaders.env);

@@ -147,6 +147,11 @@ void prepend(Words& words, const Words& first) { words.insert(words.begin(), fir
 
 }  // namespace
 
+Script python_script(const Words& arguments) {
+  const Main main = main_of(arguments);
+  return main.kind == Main::Kind::code ? Script{.code = main.text} : Script{.name = main.text};
+}
+
 Reach python_reach(Loaders& loaders, const Command& command, Extent extent) {
   Store& store = loaders.store;
   const Main main = main_of(command.arguments);

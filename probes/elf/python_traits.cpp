@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "knowledge/variables.hpp"
 #include "probes/elf/bytes.hpp"
 #include "probes/elf/python_imports.hpp"
 #include "rankscope/text.hpp"
@@ -20,22 +19,18 @@ std::string plain(std::string_view line) {
   return text;
 }
 
-bool has_any(std::string_view line, const knowledge::Names& texts) {
-  return std::ranges::any_of(texts, [&](std::string_view text) { return contains(line, text); });
-}
-
 /// As "nccl", "cpu:gloo,cuda:nccl" or Backend.NCCL.
 bool names_backend(std::string_view line, std::string_view name) {
-  return contains(line, name) &&
-         has_any(line, {fmt::format("\"{}\"", name), fmt::format("cuda:{}", name), fmt::format("backend.{}", name)});
+  return contains(line, name) && contains_any(line, {fmt::format("\"{}\"", name), fmt::format("cuda:{}", name),
+                                                     fmt::format("backend.{}", name)});
 }
 
 bool chooses_own_gpu(std::string_view line) {
   const std::size_t modulo = line.find('%');
   const bool wraps = modulo != std::string_view::npos && !contains(line, "print(") &&
-                     has_any(line.substr(modulo), {"device_count", "devicecount", "gpu", "ndev", "num_dev"});
-  return wraps || has_any(line, {"set_device(0)", "\"cuda:0\"", "(\"cuda\",0)", "local_device_ids",
-                                 "_visible_devices\"]=", "setdefault(\"cuda_visible_devices\""});
+                     contains_any(line.substr(modulo), {"device_count", "devicecount", "gpu", "ndev", "num_dev"});
+  return wraps || contains_any(line, {"set_device(0)", "\"cuda:0\"", "(\"cuda\",0)", "local_device_ids",
+                                      "_visible_devices\"]=", "setdefault(\"cuda_visible_devices\""});
 }
 
 }  // namespace
@@ -55,8 +50,8 @@ void ScriptTraits::add(std::string_view source) {
     names_gloo |= names_backend(line, "gloo");
     names_mpi |= names_backend(line, "mpi");
     chooses_gpu |= chooses_own_gpu(line);
-    uses_default_gpu |= has_any(line, {".cuda()", "\"cuda\""});
-    numbers_gpu |= has_any(line, {"local_rank", "localid", "set_device", "trainer(", "accelerator(", "deepspeed"});
+    uses_default_gpu |= contains_any(line, {".cuda()", "\"cuda\""});
+    numbers_gpu |= contains_any(line, {"local_rank", "localid", "set_device", "trainer(", "accelerator(", "deepspeed"});
   }
 }
 

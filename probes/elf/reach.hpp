@@ -29,6 +29,15 @@ struct Command {
   std::vector<std::string> arguments;
 };
 
+/// What an interpreter's arguments have it run. Both are empty if it reads its standard input.
+struct Script {
+  std::string name;  ///< a file or a module
+  std::string code;  ///< given on the command line
+};
+
+Script python_script(const std::vector<std::string>& arguments);
+Script julia_script(const std::vector<std::string>& arguments);
+
 /// How far to read: the user's own scripts, until MPI is found, every import, or also the modules that may be imported.
 enum class Extent { own_files, mpi, imports, everything };
 

@@ -7,8 +7,10 @@
 
 #include "knowledge/interpreters.hpp"
 #include "knowledge/variables.hpp"
+#include "probes/elf/bytes.hpp"
 #include "probes/elf/inspect.hpp"
 #include "probes/elf/parallel.hpp"
+#include "probes/elf/reach.hpp"
 #include "probes/process/files.hpp"
 #include "rankscope/names.hpp"
 
@@ -41,35 +43,11 @@ bool is_python_or_julia(Language language) {
   return language == Language::python || language == Language::pypy || language == Language::julia;
 }
 
-bool mentions_any(std::string_view text, const Names& words) {
-  return std::ranges::any_of(words, [&](std::string_view word) { return text.find(word) != std::string_view::npos; });
-}
-
-/// What an interpreter is to run. Both are empty if it reads its standard input.
-struct Script {
-  std::string name;  ///< a file or a module
-  std::string code;  ///< given on the command line
-};
-
-Script script_of(const Words& arguments) {
-  for (auto word = arguments.begin(); word != arguments.end() && *word != "-"; ++word) {
-    if (!word->starts_with('-')) {
-      return {.name = *word};
-    }
-    const char letter = word->starts_with("--") || word->size() > 4 ? '-' : word->back();
-    if (word + 1 != arguments.end() && (letter == 'c' || letter == 'e' || *word == "--eval")) {
-      return {.code = word[1]};
-    }
-    word += word + 1 != arguments.end() && word->size() == 2 && mentions_any(*word, {"W", "X", "t", "p", "J"}) ? 1 : 0;
-  }
-  return {};
-}
-
-Step classify_script(const Script& script, bool is_last) {
+Step classify_script(const elf::Script& script, bool is_last) {
   if (is_among(wrappers, script.name)) {
     return Step::wrapper;
   }
-  if (is_last || mentions_any(script.code, {"mpi4py", "using MPI"})) {
+  if (is_last || elf::contains_any(script.code, {"mpi4py", "using MPI"})) {
     return Step::program;
   }
   if (script.name.empty() || is_among(tools, script.name)) {
@@ -78,7 +56,7 @@ Step classify_script(const Script& script, bool is_last) {
   std::error_code missing;
   const std::string text =
       std::filesystem::is_regular_file(script.name, missing) ? read_file(script.name).value_or("") : "";
-  return mentions_any(text, {"mpi4py", "torch", "jax", "cupy", "tensorflow", "using MPI", "using CUDA"})
+  return elf::contains_any(text, {"mpi4py", "torch", "jax", "cupy", "tensorflow", "using MPI", "using CUDA"})
              ? Step::program
              : Step::program_unless_captured;
 }
@@ -105,6 +83,7 @@ Step classify(const Execution& execution, bool is_last) {
   }
   const Language language = knowledge::language_of(execution.program);
   if (is_python_or_julia(language)) {
+    const auto script_of = language == Language::julia ? elf::julia_script : elf::python_script;
     return classify_script(script_of(execution.arguments), is_last);
   }
   if (language == Language::shell || is_among(wrappers, execution.program) ||

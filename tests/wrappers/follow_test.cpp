@@ -79,9 +79,15 @@ TEST_F(Following, TellsHelpersFromTheProgram) {
   EXPECT_EQ(script("./app $(./python pick.py)"), "./app 7");
   EXPECT_EQ(script("./python pick.py | cat; ./app"), "./python pick.py");
   EXPECT_EQ(script("./python -u -m train; ./app"), "./python -u -m train");
+  EXPECT_EQ(script("./python -mtrain; ./app"), "./python -mtrain");
   box.write("train.py", "import torch");
   EXPECT_EQ(script("loss=$(./python train.py)"), "./python train.py");
   EXPECT_EQ(follow({"./site-tool", "./app"}), "./app");
+}
+
+TEST_F(Following, FindsJuliasScriptBehindItsOptions) {
+  build("cp plain julia; echo 'using MPI' >run.jl");
+  EXPECT_EQ(script("x=$(./julia --threads 4 run.jl)"), "./julia --threads 4 run.jl");
 }
 
 TEST_F(Following, StopsBeforeAnOldFileIsLost) {
