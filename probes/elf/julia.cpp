@@ -224,6 +224,7 @@ void add_packages(Store& store, std::string_view source, std::string_view folder
                   Words& packages) {
   for (const std::string_view line : split(source, '\n')) {
     for (std::string_view statement : split(line.substr(0, line.find('#')), ';')) {
+      statement = trim(statement);
       statement = trim(statement.starts_with('@') ? slice(statement, statement.find(' ')) : statement);
       if (statement.starts_with("using ") || statement.starts_with("import ")) {
         for (const std::string_view name :

@@ -229,6 +229,8 @@ class Julia : public Interpreter {
 TEST_F(Julia, WithoutPreferencesItsOwnMpichIsLoaded) {
   EXPECT_EQ(mpi_for("run.jl"), "libhwloc.so.99 libmpi.so");
   EXPECT_EQ(mpi_for("serial.jl"), "");
+  box.write("workers.jl", "if parallel\n  @everywhere using MPI\nend\n");
+  EXPECT_EQ(mpi_for("workers.jl"), "libhwloc.so.99 libmpi.so");
   EXPECT_EQ(mpi_of("bin/julia", {}, env), "");
   env["JULIA_PROJECT"] = box.path("project");
   EXPECT_EQ(mpi_of("bin/julia", {}, env), "libhwloc.so.99 libmpi.so");
