@@ -10,7 +10,6 @@
 #include "knowledge/vendors.hpp"
 #include "probes/elf/bytes.hpp"
 #include "probes/elf/device_code.hpp"
-#include "probes/process/files.hpp"
 #include "rankscope/names.hpp"
 #include "rankscope/text.hpp"
 
@@ -57,8 +56,6 @@ std::string_view stem_of(std::string_view name) {
   return hashed ? name.substr(0, mark) : name;
 }
 
-std::string_view constants_of(const File& file) { return file.elf()->section(".rodata").value_or(""); }
-
 /// The first string constant that ends in a release number such as "1.17.0".
 std::string_view bare_release(std::string_view constants) {
   for (auto at = constants.find('.', 1); at != std::string_view::npos; at = constants.find('.', at + 1)) {
@@ -74,10 +71,10 @@ std::string_view bare_release(std::string_view constants) {
 
 std::string_view version_of(const Known& known, const File& file, std::string_view real_path) {
   if (known.role == Role::ucx || known.role == Role::libfabric) {
-    return bare_release(constants_of(file));
+    return bare_release(file.constants());
   }
   if (known.version_marker != "so") {
-    return known.version_marker.empty() ? "" : number_after(constants_of(file), known.version_marker);
+    return known.version_marker.empty() ? "" : number_after(file.constants(), known.version_marker);
   }
   const std::string_view in_soname = number_after(own_name(file, real_path), ".so.");
   const std::string_view in_file_name = number_after(file_name(real_path), ".so.");
@@ -91,17 +88,15 @@ bool is_stub(Role role, const File& file, std::string_view real_path) {
   const bool refuses = init.size() <= 16 && (contains(init, "\xb8\x22\0\0\0"sv) || contains(init, "\x40\x04\x80\x52"));
   return (role == Role::cuda_driver || role == Role::nvml) &&
          (refuses || file_name(directory_of(real_path)) == "stubs" ||
-          (role == Role::nvml && contains(constants_of(file), "Linked to libnvidia-ml library at wrong path")));
+          (role == Role::nvml && contains(file.constants(), "Linked to libnvidia-ml library at wrong path")));
 }
 
 /// The names of the files in a directory, without their endings.
 std::set<std::string> stems_in(Store& store, const std::string& directory) {
   std::set<std::string> stems;
-  if (const Entry& entry = store.root.resolve(directory); entry.is_directory()) {
-    for (const std::string& name : list_directory(store.root.host_path(entry))) {
-      if (contains(name, ".so")) {
-        stems.emplace(stem_of(name));
-      }
+  for (const std::string& name : store.root.list(directory)) {
+    if (contains(name, ".so")) {
+      stems.emplace(stem_of(name));
     }
   }
   return stems;
@@ -111,7 +106,7 @@ std::set<std::string> stems_in(Store& store, const std::string& directory) {
 void add_gpu_support(Store& store, const File& file, std::string_view real_path, Component& component) {
   std::set<Vendor> vendors;
   const auto is_mentioned = [&](std::string_view call) {
-    return contains(file.elf()->section(".dynstr").value_or(""), call) || contains(constants_of(file), call);
+    return contains(file.elf()->section(".dynstr").value_or(""), call) || contains(file.constants(), call);
   };
   for (const knowledge::VendorRow& row : knowledge::vendors()) {
     if (std::ranges::any_of(row.memory_calls, is_mentioned)) {
@@ -141,11 +136,9 @@ void add_gpu_support(Store& store, const File& file, std::string_view real_path,
 std::vector<std::string> installed_opencl_platforms(Store& store) {
   const std::string folder = "/etc/OpenCL/vendors";
   std::vector<std::string> libraries;
-  if (const Entry& entry = store.root.resolve(folder); entry.is_directory()) {
-    for (const std::string& name : list_directory(store.root.host_path(entry))) {
-      if (name.ends_with(".icd")) {
-        libraries.emplace_back(trim(store.bytes_of(join_path(folder, name)).substr(0, 256)));
-      }
+  for (const std::string& name : store.root.list(folder)) {
+    if (name.ends_with(".icd")) {
+      libraries.emplace_back(trim(store.bytes_of(join_path(folder, name)).substr(0, 256)));
     }
   }
   return libraries;
@@ -174,7 +167,7 @@ bool is_gromacs(const File& file, std::string_view real_path) {
   const std::string_view name = own_name(file, real_path);
   const auto is_opencl = [](const Need& need) { return need.name.starts_with("libOpenCL"); };
   return name.starts_with("libgromacs") || name == "gmx" || name.starts_with("gmx_") ||
-         (std::ranges::any_of(file.elf()->needs, is_opencl) && contains(constants_of(file), "GMX_OCL_"));
+         (std::ranges::any_of(file.elf()->needs, is_opencl) && contains(file.constants(), "GMX_OCL_"));
 }
 
 void add_device_code(const File& file, Library& library) {
@@ -199,7 +192,7 @@ std::string fingerprint_of(const File& file) {
   constexpr std::size_t note_header_size = 16;
   std::string id;
   for (const unsigned char byte : slice(file.elf()->section(".note.gnu.build-id").value_or(""), note_header_size, 20)) {
-    id += {"0123456789abcdef"[byte / 16], "0123456789abcdef"[byte % 16]};
+    id += fmt::format("{:02x}", byte);
   }
   return id.empty() ? fmt::format("{:016x}", std::hash<std::string_view>()(file.bytes().substr(0, 256 << 10)) +
                                                  file.bytes().size())
@@ -208,7 +201,7 @@ std::string fingerprint_of(const File& file) {
 
 std::string_view mpi_version(const knowledge::Identity& identity, const File& file) {
   constexpr std::size_t reach = 16;
-  const std::string_view constants = constants_of(file);
+  const std::string_view constants = file.constants();
   std::string_view version =
       identity.version_symbol.empty() ? "" : leading_number(file.elf()->bytes_of(identity.version_symbol));
   for (const std::string_view marker : identity.before_version) {
@@ -222,7 +215,7 @@ std::string_view mpi_version(const knowledge::Identity& identity, const File& fi
 }  // namespace
 
 std::optional<Component> identify_mpi(const File& file, std::string_view path) {
-  const knowledge::MpiClues clues{.says = [&](std::string_view text) { return contains(constants_of(file), text); },
+  const knowledge::MpiClues clues{.says = [&](std::string_view text) { return contains(file.constants(), text); },
                                   .defines = [&](std::string_view symbol) { return file.elf()->defines(symbol); },
                                   .soname = own_name(file, path),
                                   .stem = stem_of(own_name(file, path))};

@@ -1,7 +1,6 @@
 #include "probes/elf/inputs.hpp"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
@@ -9,9 +8,7 @@
 #include <set>
 
 #include "probes/elf/bytes.hpp"
-#include "probes/process/files.hpp"
 #include "rankscope/names.hpp"
-#include "rankscope/text.hpp"
 
 namespace rankscope::probes::elf {
 namespace {
@@ -65,7 +62,7 @@ std::string_view path_in_environment(Root& root, std::string_view directory, std
 void set_bundled_files_aside(Root& root, const std::string& directory, Contents& contents) {
   const auto is_bundled = [&](const std::string& path) {
     const std::string_view inner = path_in_environment(root, directory, path);
-    return inner.empty() ? contains(path, "-packages/") && !contents.modules.empty()
+    return inner.empty() ? is_installed(path) && !contents.modules.empty()
                          : !inner.starts_with("bin/") && !inner.starts_with("bin.");
   };
   if (contents.modules.empty() && std::ranges::all_of(contents.programs, is_bundled)) {
@@ -75,7 +72,7 @@ void set_bundled_files_aside(Root& root, const std::string& directory, Contents&
   std::erase_if(contents.programs, is_bundled);
   std::erase_if(contents.libraries, is_bundled);
   // A tool may bring modules of its own, which lie on no interpreter's path.
-  const auto is_stray = [&](const std::string& path) { return !contains(path, "-packages/") && is_bundled(path); };
+  const auto is_stray = [&](const std::string& path) { return !is_installed(path) && is_bundled(path); };
   std::vector<std::string>& modules = contents.modules[""];
   std::ranges::copy_if(modules, std::back_inserter(contents.tools), is_stray);
   std::erase_if(modules, is_stray);
@@ -172,9 +169,11 @@ Result<const File*> open_input(Store& store, const std::string& path) {
   return &file;
 }
 
+bool is_installed(std::string_view path) { return contains(path, "-packages/"); }
+
 bool is_python_module(const File& file, std::string_view path) {
   const std::string_view name = file_name(path);
-  const bool in_package = contains(path, "-packages/") && name.ends_with(".so") && !name.starts_with("lib");
+  const bool in_package = is_installed(path) && name.ends_with(".so") && !name.starts_with("lib");
   return file.elf()->kind == FileKind::library &&
          (in_package || contains(name, ".cpython-") || contains(name, ".abi3.") ||
           file.elf()->defines(fmt::format("PyInit_{}", name.substr(0, name.find('.')))));

@@ -15,13 +15,15 @@ std::string path_inside(const Root& root, const std::string& argument);
 /// Refuses what is missing, a script, truncated or not ELF, and names it.
 Result<const File*> open_input(Store& store, const std::string& path);
 
+/// Whether it lies below `site-packages` or `dist-packages`.
+bool is_installed(std::string_view path);
+
 bool is_python_module(const File& file, std::string_view path);
 
 /// The ELF files below a directory. Links to directories are not followed.
 struct Contents {
   std::vector<std::string> programs;
-  std::vector<std::string>
-      tools;  ///< programs and modules that an environment or a package holds outside its `bin` folders
+  std::vector<std::string> tools;  ///< programs and modules that are bundled outside the `bin` folders
   std::map<std::string, std::vector<std::string>> modules;  ///< by their interpreter; empty where it is not found
   std::vector<std::string> libraries;  ///< without those of an environment, which count only where they are reached
   std::vector<std::string> unreadable;

@@ -39,31 +39,29 @@ class Inspector {
     }
   }
 
-  Process start(const std::string& path) { return loaders.start(path); }
-
   Result<> add_file(const std::string& path) {
     return open_input(store, path).map([&](const File* file) {
-      Process process = start(path);
+      Process process = loaders.start(path);
       record(process, path, file->elf()->kind == FileKind::program ? ClosureKind::program : ClosureKind::library);
     });
   }
 
   void add_directory(const std::string& directory, const Contents& contents) {
     for (const std::string& program : contents.programs) {
-      Process process = start(program);
+      Process process = loaders.start(program);
       record(process, program, ClosureKind::program);
     }
     for (const auto& [interpreter, modules] : contents.modules) {
       add_reach(reach_of_modules(loaders, interpreter, modules), directory, ClosureKind::modules);
     }
     for (const std::string& tool : contents.tools) {
-      record_optional(tool, start(tool).lacking());
+      record_optional(tool, loaders.start(tool).lacking());
     }
     // A library may lean on the search path of what loads it, so one that has been reached is not judged alone.
     // In a Python environment, those that nothing reaches are optional plug-ins.
     for (const std::string& library : contents.libraries) {
       if (contents.modules.empty() && !descriptions_.contains(store.root.resolve(library).real_path)) {
-        Process process = start(library);
+        Process process = loaders.start(library);
         record(process, library, ClosureKind::plugin);
       }
     }
@@ -125,18 +123,12 @@ class Inspector {
     return slot->second;
   }
 
-  Process import_in_order(const std::string& interpreter, const std::vector<std::string>& modules) {
-    Process process = start(interpreter);
-    std::ranges::for_each(modules, [&](const std::string& module) { process.open(module); });
-    return process;
-  }
-
   /// A package may count on a library that another has loaded, so the modules that lack one are imported last.
   Process import_all(const std::string& interpreter, std::vector<std::string> modules) {
-    Process process = import_in_order(interpreter, modules);
+    Process process = loaders.start(interpreter, modules);
     const auto is_served = [&](const std::string& module) { return lacks_later_library(process, module); };
     const auto early = std::ranges::stable_partition(modules, std::not_fn(is_served));
-    return early.empty() ? std::move(process) : import_in_order(interpreter, modules);
+    return early.empty() ? std::move(process) : loaders.start(interpreter, modules);
   }
 
   static bool lacks_later_library(const Process& process, const std::string& module) {

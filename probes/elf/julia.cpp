@@ -7,7 +7,6 @@
 
 #include "probes/elf/bytes.hpp"
 #include "probes/elf/reach.hpp"
-#include "rankscope/names.hpp"
 #include "rankscope/text.hpp"
 
 namespace rankscope::probes::elf {

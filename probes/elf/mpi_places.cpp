@@ -7,6 +7,7 @@
 
 #include "knowledge/launchers.hpp"
 #include "knowledge/mpis.hpp"
+#include "probes/process/files.hpp"
 #include "probes/process/task.hpp"
 #include "rankscope/text.hpp"
 
@@ -31,16 +32,14 @@ Paths files_below(const fs::path& prefix, MpiFinder& finder) {
 /// The nearest of this process's ancestors that is an MPI's launcher or its daemon; empty if none is.
 fs::path launcher_program() {
   for (int pid = ::getppid(); pid > 0;) {
-    const std::string folder = "/proc/" + std::to_string(pid);
-    std::error_code hidden;
-    fs::path program = fs::read_symlink(folder + "/exe", hidden);
+    fs::path program = link_target(proc_path(pid, "exe"));
     const auto is_its = [&](const knowledge::MpiRow& mpi) {
       return std::ranges::count(mpi.installation.launchers, program.filename().native()) > 0;
     };
     if (std::ranges::any_of(knowledge::mpis(), is_its)) {
       return program;
     }
-    pid = read_stat(folder).value_or(KernelTask()).parent;
+    pid = read_stat(proc_path(pid, "")).value_or(KernelTask()).parent;
   }
   return {};
 }

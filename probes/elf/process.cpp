@@ -208,9 +208,11 @@ Loader& Loaders::of(const Target& target, std::string_view interpreter) {
   return loaders_.try_emplace({&target, interpreter}, store, target, interpreter).first->second;
 }
 
-Process Loaders::start(const std::string& path) {
+Process Loaders::start(const std::string& path, const std::vector<std::string>& opened) {
   const ElfFile& elf = *store.open(store.root.resolve(path)).elf();
-  return {store, of(*elf.target, elf.interpreter), env, path};
+  Process process(store, of(*elf.target, elf.interpreter), env, path);
+  std::ranges::for_each(opened, [&](const std::string& file) { process.open(file); });
+  return process;
 }
 
 }  // namespace rankscope::probes::elf

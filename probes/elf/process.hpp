@@ -70,8 +70,8 @@ class Loaders {
 
   /// An empty `interpreter` stands for the usual one.
   Loader& of(const Target& target, std::string_view interpreter);
-  /// The file must be ELF.
-  Process start(const std::string& path);
+  /// The file must be ELF. The process then opens the others, in their order.
+  Process start(const std::string& path, const std::vector<std::string>& opened = {});
 
   Store& store;
   const Environment& env;

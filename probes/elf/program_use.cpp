@@ -28,8 +28,6 @@ bool calls_ccl(const File& file) {
          std::ranges::any_of(file.references(), [](const Reference& one) { return one.name.starts_with("nccl"); });
 }
 
-std::string_view constants_of(const File& file) { return file.elf()->section(".rodata").value_or(""); }
-
 /// Wheels rename it, as "libnccl-5a1b2c3d.so.2".
 const CclRow* row_named(std::string_view path) {
   const auto row = std::ranges::find_if(knowledge::ccls(), [&](const CclRow& one) {
@@ -87,7 +85,7 @@ class CclFinder {
     const Member& library = process_.members()[*index];
     ccl.path = loaders_.store.root.resolve(library.path).real_path;
     use.ccl_stack.library = library.path;
-    ccl.version = number_after(constants_of(*library.file), fmt::format("{} version ", row.product));
+    ccl.version = number_after(library.file->constants(), fmt::format("{} version ", row.product));
     ccl.has_verbs = process_.search("libibverbs.so.1", *index).file != nullptr;
     for (const std::vector<std::string>& names : knowledge::plugin_files(row, ccl.settings)) {
       ccl.plugins.push_back(find_plugin(names, *index, use.ccl_stack.rpaths));
@@ -155,7 +153,7 @@ class CclFinder {
     bool knows_any = false;
     for (int version = 1; version <= highest_version; ++version) {
       const std::string symbol = fmt::format("ncclNetPlugin_v{}", version);
-      const bool known = contains(constants_of(library), symbol + '\0');
+      const bool known = contains(library.constants(), symbol + '\0');
       if (known && plugin.elf()->defines(symbol)) {
         return true;
       }

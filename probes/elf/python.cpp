@@ -98,7 +98,7 @@ void add_main(Store& store, const Main& main, ImportWalk& walk, Reach& reach) {
 bool is_built_in(const Process& interpreter, const std::string& module) {
   return std::ranges::any_of(interpreter.members(), [&](const Member& member) {
     return member.file != nullptr && contains(file_name(member.path), "python") &&
-           contains(member.file->elf()->section(".rodata").value_or(""), module + '\0');
+           contains(member.file->constants(), module + '\0');
   });
 }
 
@@ -132,7 +132,7 @@ void add_other_modules(Store& store, Reach& reach) {
   std::set<std::string> packages;
   for (const Words* modules : {&reach.needed, &reach.optional}) {
     for (const std::string& module : *modules) {
-      packages.insert(contains(module, "-packages/") ? package_of(store.root, module) : "");
+      packages.insert(is_installed(module) ? package_of(store.root, module) : "");
     }
   }
   packages.erase("");

@@ -5,14 +5,12 @@
 #include <algorithm>
 
 #include "probes/elf/bytes.hpp"
+#include "probes/elf/inputs.hpp"
 #include "probes/process/files.hpp"
-#include "rankscope/names.hpp"
 #include "rankscope/text.hpp"
 
 namespace rankscope::probes::elf {
 namespace {
-
-bool is_installed(std::string_view file) { return contains(file, "-packages/"); }
 
 bool has_entry(Root& root, const std::string& folder, const std::string& name) {
   return std::ranges::binary_search(root.list(folder), name);

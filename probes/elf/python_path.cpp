@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "probes/elf/bytes.hpp"
 #include "rankscope/names.hpp"
 #include "rankscope/text.hpp"
 

@@ -61,9 +61,7 @@ const Entry& Root::child(const Entry& directory, std::string_view name, int link
     entry.error = errno;
   } else if (S_ISLNK(entry.status.st_mode)) {
     entry.error = ELOOP;  // what a link that leads back here meets
-    std::error_code unreadable;
-    const std::string target = std::filesystem::read_symlink(host_path(entry), unreadable);
-    if (!unreadable && links < most_links) {
+    if (const std::string target = link_target(host_path(entry)); !target.empty() && links < most_links) {
       entry = walk(target.starts_with('/') ? target : join_path(directory.real_path, target), links + 1);
     }
   }

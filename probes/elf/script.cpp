@@ -77,8 +77,7 @@ std::optional<Reach> reach_of(Loaders& loaders, const std::string& program, cons
 
 std::vector<std::string> with_preloads(Loaders& loaders, const Reach& reach, std::vector<std::string> files) {
   while (!reach.library_folders.empty()) {
-    Process process = loaders.start(reach.interpreter);
-    std::ranges::for_each(files, [&](const std::string& file) { process.open(file); });
+    const Process process = loaders.start(reach.interpreter, files);
     std::string preload = next_preload(loaders.store.root, process, reach.library_folders, files);
     if (preload.empty()) {
       break;

@@ -25,6 +25,7 @@ class File {
   const Result<ElfFile>& elf() const { return elf_; }
   const std::vector<Reference>& references() const;
   bool imports(std::string_view symbol) const;
+  std::string_view constants() const { return elf_->section(".rodata").value_or(""); }
 
  private:
   bool readable_ = false;

@@ -1,6 +1,5 @@
 // The probe child that lists the OpenCL platforms which the application's loader finds.
 #include <array>
-#include <map>
 
 #include "knowledge/vendors.hpp"
 #include "probes/process/probe.hpp"

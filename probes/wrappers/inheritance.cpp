@@ -6,7 +6,6 @@
 
 #include "probes/launcher/binding.hpp"
 #include "probes/process/files.hpp"
-#include "rankscope/text.hpp"
 
 namespace rankscope::probes {
 namespace {

@@ -1,7 +1,6 @@
 #include "probes/wrappers/tracee.hpp"
 
 #include <fcntl.h>
-#include <fmt/format.h>
 #include <sys/auxv.h>
 #include <sys/stat.h>
 
@@ -38,7 +37,7 @@ bool holds_reading_end(pid_t pid, const std::string& pipe) {
 }
 
 bool sleeps(pid_t pid) {
-  return read_file(proc_path(pid, "status")).value_or("").find("\nState:\tS") != std::string::npos;
+  return status_field(read_file(proc_path(pid, "status")).value_or(""), "State").starts_with('S');
 }
 
 pid_t parent_of(pid_t pid) { return read_stat(proc_path(pid, "")).value_or(KernelTask()).parent; }

@@ -10,6 +10,8 @@
 namespace rankscope::rules::libraries {
 namespace {
 
+const knowledge::Names jit_switches{"CUDA_DISABLE_PTX_JIT", "CUDA_FORCE_PTX_JIT"};
+
 std::string rebuild_advice(const Library& library, const Architecture& gpu) {
   const OffloadModel model = library.device_code.front().model;
   std::string flags = fmt::format("--offload-arch={}", gpu.name);
@@ -46,7 +48,7 @@ std::string switch_advice(const Process& process, const Library& library, const 
   }
   const Fit plain = fit_of({}, library, gpu);
   const bool gains = plain.native || (plain.jit != nullptr && fit.jit == nullptr);
-  return gains ? knowledge::Remedy{.unset = {"CUDA_DISABLE_PTX_JIT", "CUDA_FORCE_PTX_JIT"}}.words(env) : "";
+  return gains ? knowledge::Remedy{.unset = jit_switches}.words(env) : "";
 }
 
 void report_misfit(const Process& process, Outcome& outcome, int load, const Architecture& gpu, const Fit& fit) {
@@ -73,7 +75,7 @@ void report_misfit(const Process& process, Outcome& outcome, int load, const Arc
                 ? "HSA_XNACK asks for the mode that the code needs, but this GPU or its kernel driver keeps the other"
                 : "")
       .help((setting.empty() ? "" : setting + ", which needs no rebuild; or ") + rebuild_advice(library, gpu));
-  for (const std::string_view variable : {"CUDA_DISABLE_PTX_JIT", "CUDA_FORCE_PTX_JIT"}) {
+  for (const std::string_view variable : jit_switches) {
     if (gpu.vendor == Vendor::nvidia && process.is_set(variable)) {
       draft.note(fmt::format("{} is set", variable));
     }

@@ -5,7 +5,6 @@
 #include <set>
 
 #include "analysis/nodes.hpp"
-#include "rankscope/text.hpp"
 #include "rules/libraries/search_advice.hpp"
 
 namespace rankscope::rules::libraries {

@@ -222,16 +222,13 @@ void check_paths(const Process& process, Outcome& outcome) {
   // The odd places are those of all closures, so they are listed with the first.
   if (&process.closure == &process.libraries.closures.front()) {
     for (const SearchPlace& place : process.libraries.odd_places) {
-      if (place.source == Source::library_path && is_launchers_path(process)) {
-        continue;
-      }
-      if (place.source == Source::library_path) {
+      if (place.source != Source::library_path) {
+        add_note(process, outcome, "a file's own search path has an empty or dead entry",
+                 "link again without it, or change it with patchelf --set-rpath", place_name(place));
+      } else if (!is_launchers_path(process)) {
         add_note(process, outcome, "LD_LIBRARY_PATH has an empty or dead entry",
                  "remove it; to prepend safely: export LD_LIBRARY_PATH=DIR${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}",
                  place_name(place));
-      } else {
-        add_note(process, outcome, "a file's own search path has an empty or dead entry",
-                 "link again without it, or change it with patchelf --set-rpath", place_name(place));
       }
     }
   }
