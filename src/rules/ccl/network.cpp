@@ -123,12 +123,13 @@ Rules network_rules() {
        .origins = {Origin::check, Origin::libs},
        .summary = "NCCL or RCCL uses sockets although there is a fabric",
        .fires =
-           "The library's log shows sockets between nodes that have a fabric. Without a transfer, it fires for what "
-           "would cause that: Slingshot or EFA without a working OFI plug-in, InfiniBand or RoCE without "
-           "libibverbs, or a value of `NCCL_NET`, `NCCL_NET_PLUGIN`, `NCCL_IB_DISABLE`, `NCCL_IB_HCA` or "
-           "`FI_PROVIDER` that turns the fabric off.",
-       .silent = "The log shows the fabric in use. The rule does not apply on one node, without a fabric, or to a "
-                 "program that does not use the library.",
+           "The log of NCCL or RCCL shows that it sends over TCP sockets between nodes that have a faster fabric. "
+           "Where no transfer shows the transport, as under `libs`, the rule fires for the known causes. Slingshot or "
+           "EFA has no OFI plug-in that loads, InfiniBand or RoCE has no libibverbs, or the value of `NCCL_NET`, "
+           "`NCCL_NET_PLUGIN`, `NCCL_IB_DISABLE`, `NCCL_IB_HCA` or `FI_PROVIDER` turns the fabric off.",
+       .silent = "The log shows that the fabric is in use. The rule does not apply to a job of one node, to nodes "
+                 "without a fabric, or to a program that does not use NCCL or RCCL. If no cause is found and no "
+                 "transfer shows the transport, the rule is not checked.",
        .fix = "Unset the variable, or put the plug-in (`libnccl-net.so`, `librccl-net.so`) and its libfabric on "
               "`LD_LIBRARY_PATH`, as the finding says.",
        .check = check_socket_fallback},

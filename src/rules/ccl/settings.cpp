@@ -145,14 +145,17 @@ Rules setting_rules() {
       {.id = "ccl-setting-suspect",
        .origins = {Origin::check, Origin::libs},
        .summary = "a setting or plug-in of NCCL or RCCL cannot work here",
-       .fires =
-           "`NCCL_SOCKET_IFNAME` or `GLOO_SOCKET_IFNAME` leaves no running interface, or only the loopback in a job "
-           "of several nodes. `NCCL_IB_HCA` names a card that is absent or down. `NCCL_NET` or `NCCL_NET_PLUGIN` "
-           "names what is not there. Or a network plug-in is found and cannot load. Settings in `nccl.conf` and "
-           "`rccl.conf` count too. `libs` judges them against the machine on which it runs.",
-       .silent = "The program does not use the library. An absent interface in a list that also has a running one is "
-                 "only noted.",
-       .fix = "Unset the variable, or give it names that every host has. The finding lists the host's own.",
+       .fires = "`NCCL_SOCKET_IFNAME` or `GLOO_SOCKET_IFNAME` selects no running network interface, or selects only "
+                "the loopback interface in a job of several nodes. The rule also fires if `NCCL_IB_HCA` names a card "
+                "that is absent or down, if `NCCL_NET` or `NCCL_NET_PLUGIN` names a network or plug-in that is not "
+                "there, or if a network plug-in is found and cannot load. Settings are read from the environment, from "
+                "`~/.nccl.conf` or `NCCL_CONF_FILE`, and from `/etc/nccl.conf`; RCCL's files are named `rccl.conf`. "
+                "`libs` judges them against the machine on which it runs.",
+       .silent = "The program does not use NCCL or RCCL. If `NCCL_SOCKET_IFNAME` lists a running interface beside an "
+                 "absent one, the finding is only a note. Gloo needs every interface in its list. Variables that a "
+                 "script sets while it runs are not seen.",
+       .fix = "Unset the variable, or give it names that every host has. The finding lists the interfaces or cards of "
+              "the host.",
        .check = check_settings},
   };
 }

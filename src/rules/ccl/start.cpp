@@ -54,11 +54,13 @@ Rules start_rules() {
        .severity = Severity::error,
        .origins = {Origin::check},
        .summary = "NCCL or RCCL could not be loaded or started",
-       .fires = "The program's library does not load, or `ncclCommInitRank` over all ranks crashes, fails or outlasts "
-                "`--timeout`. The finding keeps the warnings of the library's log. `--require ccl` demands this check.",
-       .silent = "The program does not use the library: it neither calls it nor names it as a back end, and torchrun "
-                 "does not start it.",
-       .fix = "Mend what ccl-setting-suspect and gpu-exclusive-shared report. If the start hangs, set "
+       .fires = "The program's NCCL or RCCL library does not load, or `ncclCommInitRank` over all ranks crashes, fails "
+                "or takes longer than `--timeout`. The finding quotes the warnings in the library's log.",
+       .silent = "The program does not use the library. A compiled program uses it if it calls it, and a Python script "
+                 "if it names it as a back end. A program that torchrun starts uses it if it loads it, unless the "
+                 "script names only Gloo. A copy that is linked statically is not seen. `--require ccl` demands this "
+                 "check for any program.",
+       .fix = "First mend what `ccl-setting-suspect` and `gpu-exclusive-shared` report. If the start hangs, set "
               "`NCCL_SOCKET_IFNAME` to an interface on which all hosts reach each other.",
        .check = check_init},
   };

@@ -160,23 +160,26 @@ Rules device_code_rules() {
        .summary = "device code was not compiled for this GPU",
        .fires =
            "The program or one of its libraries holds CUDA, HIP or OpenMP device code, and none of that file's code "
-           "runs on a GPU of the node or of `--gpu-arch`. It is a warning where only PTX suits, which the driver "
-           "must compile first.",
-       .silent =
-           "The code is for an earlier minor version of the same NVIDIA generation, for a generic AMD target that "
-           "covers the GPU, or in a format whose targets cannot be read, such as SYCL's and GCC's. The rule does not "
-           "apply to a build without device code, so `--require lib-gpu-arch` fails there.",
+           "runs on the node's GPUs, or on those that `--gpu-arch` names. NVIDIA's machine code, such as `sm_80`, runs "
+           "on GPUs of the same major version and the same or a later minor version. PTX, such as `compute_80`, runs "
+           "on that GPU and all later ones. The suffix `a` restricts code to exactly one architecture, and `f` to one "
+           "major version. AMD's code needs the same processor, and `xnack` and `sramecc` must agree where both sides "
+           "state them. If only PTX suits, the finding is a warning, because the driver must compile it first.",
+       .silent = "Some of the file's code suits the GPU, even if other parts were compiled for another. A generic AMD "
+                 "target, such as `gfx11-generic`, suits its whole family. The targets of SYCL, SPIR-V, LTO code and "
+                 "GCC's offload images cannot be read, so the rule is then not checked. The PTX in `libcufile` is "
+                 "ignored, since few programs run it. The rule does not apply to a build without device code, so "
+                 "`--require lib-gpu-arch` fails there.",
        .fix = "Rebuild that file with the flag in the finding: `-arch=sm_90` for nvcc, `--offload-arch=gfx90a` for HIP "
-              "and OpenMP. Several architectures can be given at once. Where only the XNACK mode or a JIT switch is in "
-              "the way, the finding names the variable instead.",
+              "and OpenMP. Several architectures can be given at once. If `HSA_XNACK`, `CUDA_DISABLE_PTX_JIT` or "
+              "`CUDA_FORCE_PTX_JIT` is all that is in the way, the finding says how to change it.",
        .check = each_process<check_architectures>},
       {.id = "lib-no-device-code",
        .severity = Severity::warning,
        .origins = {Origin::check, Origin::libs},
        .summary = "an OpenMP offload program would run on the CPU",
-       .fires =
-           "LLVM's offload runtime is linked, or GCC compiled target regions, but no file holds device code. OpenMP "
-           "then runs the target regions on the CPU, and says nothing.",
+       .fires = "The program links LLVM's OpenMP offload runtime, or has target regions that GCC compiled, but none of "
+                "its files holds device code. OpenMP then runs the target regions on the CPU, without a warning.",
        .silent = "`OMP_TARGET_OFFLOAD=mandatory` is set, which makes the runtime stop instead.",
        .fix =
            "Give `--offload-arch=ARCH` (Clang) or `-foffload=` (GCC) both when compiling and when linking. On a Cray, "

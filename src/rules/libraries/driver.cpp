@@ -129,11 +129,12 @@ Rules driver_rules() {
        .severity = Severity::error,
        .origins = {Origin::check, Origin::libs},
        .summary = "the GPU driver is older than the application needs",
-       .fires = "The application's CUDA runtime has a newer major version than the driver supports, it depends on PTX "
-                "from a newer toolkit than the driver's, or its CUDA or HIP runtime refuses the driver when `check` "
-                "starts it.",
-       .silent = "Only the minor version is newer and there is machine code for the GPU, or a forward-compatibility "
-                 "package bridges the gap.",
+       .fires = "The application's CUDA runtime has a newer major version than the driver supports. The rule also "
+                "fires if the only code for the GPU is PTX from a toolkit that is newer than the driver, or if the "
+                "application's CUDA or HIP runtime refuses the driver when `check` starts it.",
+       .silent = "Only the minor CUDA version is newer and there is machine code for the GPU, or a "
+                 "forward-compatibility package bridges the gap. `libs` starts no runtime, so it cannot judge HIP or "
+                 "such a package. On a machine without a GPU, give it the driver's CUDA version with `--cuda-driver`.",
        .fix = "Rebuild with an older toolkit and for exactly this GPU, put a `cuda-compat` package first on "
               "`LD_LIBRARY_PATH`, or ask for a newer driver.",
        .check = each_process<check_driver>},

@@ -121,17 +121,20 @@ Rules gpu_stack_rules() {
        .severity = Severity::error,
        .origins = {Origin::check, Origin::libs, Origin::watch},
        .summary = "the GPU driver's library resolves to a toolkit stub",
-       .fires = "`libcuda` or NVML is a stub from the CUDA toolkit, which exists to link against and fails every call. "
-                "This includes the `libcuda.so.1` that the CUDA runtime opens by itself.",
-       .silent = "The stubs' directory is on the search path, but holds no file of the name that is looked for.",
+       .fires = "The `libcuda` or NVML library that would load is a stub from the CUDA toolkit. A stub exists only to "
+                "link against, and fails every call. The rule also looks at the `libcuda.so.1` that the CUDA runtime "
+                "opens by itself.",
+       .silent = "The `stubs` directory is on the search path but has no file of the name that the loader wants, which "
+                 "is usually `libcuda.so.1`.",
        .fix = "Remove the `stubs` directory from `LD_LIBRARY_PATH` and from the rpath, and delete copies of its files.",
        .check = check_stubs},
       {.id = "lib-runtime-mix",
        .severity = Severity::warning,
        .origins = {Origin::check, Origin::libs, Origin::watch},
        .summary = "GPU or OpenMP runtimes that do not belong together would load",
-       .fires = "One process loads two major versions of the CUDA or HIP runtime, CUDA with HIP, or two makers' OpenMP "
-                "runtimes. With Cray's GTL library, a mix of GPU runtimes is an error.",
+       .fires = "One process loads two major versions of the CUDA or HIP runtime, both CUDA and HIP, or two different "
+                "OpenMP runtimes, such as GNU's and LLVM's. A mix of GPU runtimes is an error if Cray MPICH's GTL "
+                "library is loaded too, because MPI then handles GPU memory through only one of them.",
        .silent = "The two names lead to one file, as where `libgomp` is a link to LLVM's runtime, or the other CUDA "
                  "version is linked statically.",
        .fix = "Build every part against one toolkit and one compiler family. On a Cray, load the CUDA or ROCm version "

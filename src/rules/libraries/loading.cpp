@@ -251,23 +251,28 @@ Rules loading_rules() {
        .summary = "a needed library is missing",
        .fires = "The loader would find no file for a library that the application or one of its libraries needs, or "
                 "would stop at a damaged file of that name. The notes list every place that it tries, in order. A "
-                "missing preload is a warning, since the loader goes on without it.",
-       .silent = "Under `libs`, a library of the GPU driver is only a note: login nodes and images lack it. So is one "
-                 "that a library met in a directory needs, if the directory holds it elsewhere, and one that only an "
-                 "optional Python module or a tool bundled in an environment needs. Libraries "
-                 "that are opened with `dlopen` are not seen; `watch` lists them.",
+                "missing library in `LD_PRELOAD` is only a warning, since the loader goes on without it. While a "
+                "needed library is missing, the rules about what the libraries hold are not checked.",
+       .silent = "Libraries that are opened with `dlopen` are not seen; `watch` lists them. The rule is not checked "
+                 "for an interpreter whose script cannot be followed, or for a Python script that imports a module "
+                 "that is not found. In three cases a missing library is only a note. Under `libs`, it belongs to the "
+                 "GPU driver, which login nodes and images lack. Or you named a directory, and a plug-in in it needs a "
+                 "library that lies elsewhere in that directory. Or only an optional Python module needs it, or a tool "
+                 "that an environment keeps outside `bin`.",
        .fix = "Load the modules that the application was built with, add the directory to `LD_LIBRARY_PATH`, or link "
-              "with `-Wl,-rpath,DIR`. A runpath serves only the file that has it, not that file's libraries.",
+              "with `-Wl,-rpath,DIR`. A runpath applies only to the file that has it, and not to the libraries that "
+              "this file loads.",
        .check = each_process<check_found, Needs::library_names>},
       {.id = "lib-symbol-missing",
        .severity = Severity::error,
        .origins = {Origin::check, Origin::libs},
        .summary = "a needed symbol or symbol version is missing",
-       .fires = "A library lacks a version that is needed from it, such as `GLIBCXX_3.4.32`, or no loaded file defines "
-                "a symbol. The program then stops at its start, or at the first call. Where another copy of the "
-                "library has it, the finding says which hides which.",
+       .fires = "A library lacks a symbol version that another file needs from it, such as `GLIBCXX_3.4.32`, or no "
+                "loaded file defines a needed symbol. The program then stops at its start, or at the first call. If a "
+                "copy of the library further along the search path has what is needed, the finding names both copies.",
        .silent = "The symbol is weak, belongs to the Python interpreter, or may be in a library that is itself "
-                 "missing. For a library met in a directory it is only a note, since a host program may define it.",
+                 "missing. If you named a directory, an undefined symbol in a library that no program there loads is "
+                 "only a note: the library may be a plug-in whose host program defines the symbol.",
        .fix = "Run with the libraries that the application was built against, usually by loading the same compiler "
               "and MPI modules, or rebuild against the ones that are here.",
        .check = each_process<check_symbols>},
@@ -275,13 +280,14 @@ Rules loading_rules() {
        .severity = Severity::note,
        .origins = {Origin::check, Origin::libs},
        .summary = "the search path has an empty or dead entry, or hides a system library",
-       .fires =
-           "`LD_LIBRARY_PATH`, or the rpath or runpath of a file that was named, has an entry that is no directory "
-           "or is empty, which means the working directory. Or `LD_LIBRARY_PATH` supplies a library that the "
-           "system has too.",
-       .silent = "The variable is unset or empty, or its copy is the system's own file.",
-       .fix = "Remove the entry. `DIR:$LD_LIBRARY_PATH` leaves an empty one when the variable was unset; write "
-              "`DIR${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}`.",
+       .fires = "`LD_LIBRARY_PATH`, or the rpath or runpath of a file that you named, has an entry that is not a "
+                "directory or is empty. The loader takes an empty entry for the working directory. The rule also fires "
+                "if a library is loaded through `LD_LIBRARY_PATH` in place of the system's library of the same name.",
+       .silent = "`LD_LIBRARY_PATH` is unset or wholly empty, or the library found through it is the system's own "
+                 "file. Entries are not judged where only the launcher has set the variable.",
+       .fix = "Remove the entry. `DIR:$LD_LIBRARY_PATH` leaves an empty entry when the variable was unset; write "
+              "`DIR${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}` instead. If you meant to replace the system's library, "
+              "nothing needs to be done.",
        .check = each_process<check_paths, Needs::program>},
   };
 }

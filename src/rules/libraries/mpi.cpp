@@ -152,27 +152,29 @@ Rules mpi_rules() {
        .fires = "One process loads two MPI libraries, usually because a dependency such as HDF5 was built with another "
                 "MPI. All calls go to the first, with handles that were meant for the second.",
        .silent = "The second library is a language binding, a profiler, or a layer for the standard ABI.",
-       .fix = "Rebuild the part that the notes lead to with the application's MPI, or load the module built for it.",
+       .fix = "The notes show which file brings each MPI. Rebuild that file with the application's MPI, or load the "
+              "module that was built for it.",
        .check = each_process<check_two_mpis>},
       {.id = "lib-mpi-differs",
        .severity = Severity::warning,
        .origins = {Origin::check},
        .summary = "the application's MPI is not the one that was tested",
-       .fires = "`--app` loads another MPI library than the one tested, so the transfers and GPU awareness "
-                "that were measured say little about it.",
-       .silent = "Both load the same file, or the application links no MPI. For an interpreter whose script is not "
-                 "followed, the rule is not checked.",
+       .fires = "The application loads another MPI library than the one that was tested. The measured transfers and "
+                "GPU awareness then say little about the application.",
+       .silent = "The application loads the file that was tested, or links no MPI. For an interpreter whose script "
+                 "cannot be followed, the rule is not checked.",
        .fix = "Leave out `--mpi`: the application's own MPI is then tested, unless it cannot be loaded.",
        .check = each_process<check_tested_mpi>},
       {.id = "mpi-gtl-missing",
        .severity = Severity::error,
        .origins = {Origin::check, Origin::libs, Origin::watch},
        .summary = "Cray MPICH's GPU support is on, but its GTL library is not loaded",
-       .fires = "The application links Cray MPICH, `MPICH_GPU_SUPPORT_ENABLED=1` is set, and no `libmpi_gtl_*` for the "
-                "vendor of these GPUs would load. Without one, `MPI_Init` aborts.",
-       .silent = "The library is linked or preloaded, or the variable is unset or 0.",
-       .fix = "Load the GPU's `craype-accel-*` module and link again, link `-lmpi_gtl_cuda` or `-lmpi_gtl_hsa` "
-              "yourself, or name the library in `LD_PRELOAD`, which also serves Python.",
+       .fires = "The application links Cray MPICH and `MPICH_GPU_SUPPORT_ENABLED=1` is set, but no GPU Transport Layer "
+                "library (`libmpi_gtl_*`) for the vendor of these GPUs would load. Without one, `MPI_Init` aborts.",
+       .silent = "The right GTL library is linked or preloaded. The rule does not apply to another MPI, or where the "
+                 "variable is unset or 0.",
+       .fix = "Load the GPU's `craype-accel-*` module and link again, or link with `-lmpi_gtl_cuda` or `-lmpi_gtl_hsa` "
+              "yourself. You can also name the library in `LD_PRELOAD`, which works for Python too.",
        .check = each_process<check_gtl>},
   };
 }

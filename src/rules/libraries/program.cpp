@@ -36,9 +36,9 @@ Rules program_rules() {
        .severity = Severity::error,
        .origins = {Origin::check},
        .summary = "the program is missing, damaged or not executable on some host",
-       .fires =
-           "The file that `--app` names is missing, truncated, not ELF or not executable for some ranks, or is a "
-           "directory for some and a file for others. The other library rules are then not checked on their hosts.",
+       .fires = "For some ranks, the program is missing, truncated, not an ELF file or not executable, or its name "
+                "leads to a directory while it leads to a file for others. The other library rules are then not "
+                "checked on their hosts.",
        .silent = "The name is wrong for every rank. That is bad usage, with exit status 2 and no report.",
        .fix = "Keep the program on a file system that every host mounts, or copy it to each host, as `sbcast` does. A "
               "relative path starts from each rank's own working directory.",

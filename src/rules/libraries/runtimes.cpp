@@ -176,9 +176,10 @@ Rules runtimes_rules() {
        .severity = Severity::error,
        .origins = {Origin::check},
        .summary = "the application's own GPU runtime does not start",
-       .fires = "The CUDA or HIP runtime that the application would load crashes, hangs, returns an error or finds no "
-                "device, on a node where the system's runtime finds GPUs. So it does where the runtime crashes, hangs "
-                "or returns an error for some ranks, and starts for others.",
+       .fires = "`check` starts the CUDA or HIP runtime that the application would load, in a child process. The rule "
+                "fires if that runtime crashes, hangs, returns an error or finds no device on a node where the "
+                "system's runtime finds GPUs. It also fires if the runtime crashes, hangs or returns an error for some "
+                "ranks and starts for others.",
        .silent = "The node has no working GPU of that vendor, or `driver-too-old` or `lib-stub-driver` names the "
                  "cause. A runtime that is linked statically cannot be started, so the rule is then not checked.",
        .fix = "Use the site's toolkit in place of the copy in the application's rpath, environment or image.",
@@ -188,8 +189,8 @@ Rules runtimes_rules() {
        .origins = {Origin::check},
        .summary = "the application links OpenCL and no platform offers a device",
        .fires = "The application's OpenCL loader finds no platform, or only platforms without a device.",
-       .silent = "Any device is offered, a CPU included, or only hwloc or FFmpeg links OpenCL. `libs` starts no "
-                 "platform, so it lists the installed ones and does not judge them.",
+       .silent = "A platform offers a device, even if that is only a CPU. The rule does not apply where only hwloc or "
+                 "FFmpeg links OpenCL. `libs` lists the installed platforms, but does not start or judge them.",
        .fix = "Ask the scheduler for a GPU. Install the vendor's OpenCL driver, or make its `.icd` file visible in "
               "`/etc/OpenCL/vendors` or through `OCL_ICD_VENDORS`; containers and conda environments often lack it.",
        .check = each_process<check_opencl_devices>},
@@ -197,9 +198,10 @@ Rules runtimes_rules() {
        .severity = Severity::warning,
        .origins = {Origin::check, Origin::libs},
        .summary = "GROMACS's OpenCL build cannot use this GPU",
-       .fires = "GROMACS is built for OpenCL, and meets an NVIDIA GPU from Volta on or an AMD GPU with 32-wide "
-                "wavefronts.",
-       .silent = "For AMD, `GMX_OCL_FORCE_AMD_WAVEFRONT64` is set.",
+       .fires = "The application is an OpenCL build of GROMACS, whose kernels do not support the GPU. That holds for "
+                "NVIDIA GPUs from Volta on, and for AMD GPUs with 32-wide wavefronts (RDNA).",
+       .silent =
+           "GROMACS is built for CUDA, HIP or SYCL, or the GPU is AMD's and `GMX_OCL_FORCE_AMD_WAVEFRONT64` is set.",
        .fix = "Use a CUDA build on NVIDIA GPUs, and a SYCL or HIP build on AMD's.",
        .check = each_process<check_gromacs>},
   };

@@ -103,14 +103,16 @@ Rules wrapper_rules() {
        .severity = Severity::warning,
        .origins = {Origin::check},
        .summary = "the command's wrappers did not get as far as the program",
-       .fires = "A wrapper of the command after `--` was about to remove, rename or overwrite a file that was there "
-                "before, or to start a container, a launcher or a debugger. It also fires if the wrappers outlast "
-                "`--timeout`, end without starting a program, or may not be traced. The library rules are then not "
-                "checked, and the placement rules report what they find but do not pass.",
-       .silent = "The wrappers only append to files, or change those that they made themselves. With "
-                 "`--run-wrappers` they may change any file.",
-       .fix = "Move the step to the job script, or pass `--run-wrappers` if it does no harm. You can also put "
-              "`rankscope --` just before the program, behind the wrapper or inside the container.",
+       .fires = "To check the command after `--`, rankscope runs its wrappers, such as shell scripts and `numactl`, "
+                "until they start the program. It stops a wrapper that is about to remove, rename or overwrite a file "
+                "that was there before, or to start a container, a launcher, `ssh`, `sudo` or a debugger. The rule "
+                "also fires if the wrappers take longer than `--timeout` or end without starting a program, or if the "
+                "site forbids `ptrace`. The library rules are then not checked for those ranks, and the placement "
+                "rules report what they find but do not pass.",
+       .silent = "The wrappers only create files, append to files, write to empty ones, or change files that a wrapper "
+                 "on the same host made during this check. With `--run-wrappers` they may change any file.",
+       .fix = "Move the step that changes the file to the job script, or pass `--run-wrappers` if it does no harm. You "
+              "can also put `rankscope --` just before the program, behind the wrapper or inside the container.",
        .check = check_wrappers<false>},
       {.id = "wrapper-failed",
        .severity = Severity::error,
@@ -118,7 +120,7 @@ Rules wrapper_rules() {
        .summary = "a wrapper of the command fails before it starts the program",
        .fires = "The command after `--` exited with a status other than 0, or was killed, before it started a program. "
                 "The job would fail in the same way.",
-       .silent = "A helper fails and the wrapper goes on.",
+       .silent = "A command within the wrapper fails, but the wrapper goes on and starts the program.",
        .fix = "Read what the wrapper printed, which is on the check's standard error. In a check, a wrapper has no "
               "standard input.",
        .check = check_wrappers<true>},

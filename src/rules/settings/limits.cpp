@@ -121,12 +121,13 @@ Rules limit_rules() {
       {.id = "net-gpudirect-off",
        .origins = {Origin::check, Origin::node},
        .summary = "RDMA NICs cannot reach GPU memory",
-       .fires =
-           "A node has a GPU and an InfiniBand or RoCE port that is up, but neither a peer-memory module nor dma-buf. "
-           "MPI and NCCL then copy every GPU message between nodes through host memory.",
-       .silent =
-           "One of the two is there; the fabric is Slingshot, Omni-Path or EFA, whose drivers need neither; the GPU "
-           "is integrated or a GeForce.",
+       .fires = "A node has a GPU and an InfiniBand or RoCE port that is up, but its kernel offers neither a "
+                "peer-memory module nor dma-buf. A NIC needs one of these to reach GPU memory (GPUDirect RDMA). MPI "
+                "and NCCL then copy every GPU message between nodes through host memory.",
+       .silent = "The node has a peer-memory module or dma-buf. The rule does not apply to Slingshot, Omni-Path and "
+                 "EFA, whose drivers need neither, to Ethernet ports below 25 Gbit/s, or to integrated and GeForce "
+                 "GPUs. AMD's driver has its peer-memory support built in, where it cannot be seen, so without dma-buf "
+                 "the rule is not checked for AMD GPUs.",
        .fix = "Load `nvidia_peermem`, which needs NVIDIA's OFED, or use the open kernel module on Linux 5.12 or later, "
               "which offers dma-buf. Both need root.",
        .check = on_each_node<check_gpudirect>},
@@ -134,18 +135,22 @@ Rules limit_rules() {
        .origins = {Origin::check},
        .summary = "ranks may lock too little memory for RDMA",
        .fires =
-           "A node has an RDMA port that is up, and the limit on locked memory inside the ranks is below the site "
-           "file's `memlock_mib`. Registration then fails, often only once messages grow, or MPI falls back to TCP.",
-       .silent = "There is no RDMA fabric, or it is Slingshot.",
-       .fix = "Raise the limit where the ranks inherit it. Slurm passes on the submitting shell's: run `ulimit -l "
-              "unlimited` there, or use `srun --propagate=NONE`. Daemons need `LimitMEMLOCK=infinity`, and Docker "
-              "`--ulimit memlock=-1`.",
+           "A node has an RDMA port that is up, and the ranks' limit on locked memory (`ulimit -l`) is below 1024 MiB. "
+           "The site file's `thresholds.memlock_mib` changes that figure. With too low a limit, MPI cannot register "
+           "its buffers with the NIC. It then fails, often only once messages grow, or falls back to TCP.",
+       .silent = "The node has no RDMA fabric, or has Slingshot, whose driver is not held to the limit. Ethernet ports "
+                 "below 25 Gbit/s do not count as a fabric.",
+       .fix = "Raise the limit in the process from which the ranks inherit it. Slurm passes on the limit of the "
+              "submitting shell, so run `ulimit -l unlimited` there, or use `srun --propagate=NONE`. A daemon that "
+              "starts ranks needs `LimitMEMLOCK=infinity` in its systemd unit, and Docker needs `--ulimit memlock=-1`.",
        .check = on_each_node<check_memlock>},
       {.id = "shm-small",
        .origins = {Origin::check},
        .summary = "/dev/shm is too small, or the ranks of a node do not share it",
-       .fires = "The ranks of a node see different `/dev/shm` file systems, or theirs is smaller than the site file's "
-                "`shm_mib_per_rank` for each of them. Containers are the usual cause: Docker gives 64 MiB.",
+       .fires =
+           "The ranks of a node see different `/dev/shm` file systems, or `/dev/shm` is smaller than 32 MiB for each "
+           "rank of the node. The site file's `thresholds.shm_mib_per_rank` changes that figure. MPI passes messages "
+           "within a node through this memory. Containers are the usual cause: Docker gives 64 MiB in all.",
        .silent = "Each node has one rank.",
        .fix =
            "Pass `--ipc=host` or a larger `--shm-size` to the container runtime, or start one container for each node.",

@@ -103,10 +103,11 @@ Rules launch_rules() {
        .severity = Severity::error,
        .origins = {Origin::check},
        .summary = "MPI could not be loaded or started",
-       .fires = "The MPI library cannot load, or `MPI_Init` crashes, fails or outlasts `--timeout`. The finding keeps "
-                "the loader's or the library's own words. Where those name a known cause, such as a missing GTL or a "
-                "`UCX_TLS` that leaves no transport, it gives that cause's fix.",
-       .silent = "The job was cancelled while MPI was starting: the run is then only incomplete.",
+       .fires = "The MPI library cannot load, or `MPI_Init` crashes, fails or takes longer than `--timeout`. The "
+                "finding quotes what the loader or the library printed. If that shows a known cause, such as Cray "
+                "MPICH's missing GTL library or a `UCX_TLS` that leaves no transport, the finding gives the fix for "
+                "it. It also points out ranks in separate containers, and an address that two hosts have.",
+       .silent = "The job was cancelled while MPI was starting. The run then counts as incomplete.",
        .fix = "Load the MPI module that the application uses and launch as that MPI requires. "
               "A very large job may need a longer `--timeout`.",
        .check = check_init},
