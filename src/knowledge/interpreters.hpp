@@ -14,7 +14,7 @@ enum class Language {
   other,
 };
 
-/// Without folder, version and variant: "python" for /usr/bin/python3.12, "julia" for julia-1.10, "mpirun" for
+/// Up to its version or variant: "python" for /usr/bin/python3.12, "julia-" for julia-1.10, "mpirun" for
 /// mpirun.openmpi. A script keeps its whole name.
 std::string_view program_stem(std::string_view path);
 
