@@ -7,7 +7,6 @@
 
 #include "probes/elf/bytes.hpp"
 #include "probes/elf/reach.hpp"
-#include "rankscope/names.hpp"
 #include "rankscope/text.hpp"
 
 namespace rankscope::probes::elf {
@@ -224,6 +223,7 @@ void add_packages(Store& store, std::string_view source, std::string_view folder
                   Words& packages) {
   for (const std::string_view line : split(source, '\n')) {
     for (std::string_view statement : split(line.substr(0, line.find('#')), ';')) {
+      statement = trim(statement);
       statement = trim(statement.starts_with('@') ? slice(statement, statement.find(' ')) : statement);
       if (statement.starts_with("using ") || statement.starts_with("import ")) {
         for (const std::string_view name :
@@ -265,6 +265,11 @@ std::string find_library(Process& julia, const std::string& name) {
 }
 
 }  // namespace
+
+Script julia_script(const Words& arguments) {
+  const Options options = options_of(arguments);
+  return {options.script, options.code};
+}
 
 Reach julia_reach(Loaders& loaders, const Command& command) {
   const Options options = options_of(command.arguments);

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "knowledge/ccls.hpp"
+#include "knowledge/interpreters.hpp"
 #include "probes/ccl/host.hpp"
 #include "probes/elf/binder.hpp"
 #include "probes/elf/bytes.hpp"
@@ -26,14 +27,6 @@ bool calls_ccl(const File& file) {
   return contains(file.elf()->section(".dynstr").value_or("nccl"), "nccl") &&
          std::ranges::any_of(file.references(), [](const Reference& one) { return one.name.starts_with("nccl"); });
 }
-
-/// Their scripts are not followed.
-bool is_other_interpreter(std::string_view path) {
-  static const knowledge::Names names{"R", "Rscript", "java", "perl", "pypy", "pypy3", "sh", "bash", "dash", "octave"};
-  return std::ranges::count(names, file_name(path)) > 0;
-}
-
-std::string_view constants_of(const File& file) { return file.elf()->section(".rodata").value_or(""); }
 
 /// Wheels rename it, as "libnccl-5a1b2c3d.so.2".
 const CclRow* row_named(std::string_view path) {
@@ -92,7 +85,7 @@ class CclFinder {
     const Member& library = process_.members()[*index];
     ccl.path = loaders_.store.root.resolve(library.path).real_path;
     use.ccl_stack.library = library.path;
-    ccl.version = number_after(constants_of(*library.file), fmt::format("{} version ", row.product));
+    ccl.version = number_after(library.file->constants(), fmt::format("{} version ", row.product));
     ccl.has_verbs = process_.search("libibverbs.so.1", *index).file != nullptr;
     for (const std::vector<std::string>& names : knowledge::plugin_files(row, ccl.settings)) {
       ccl.plugins.push_back(find_plugin(names, *index, use.ccl_stack.rpaths));
@@ -160,7 +153,7 @@ class CclFinder {
     bool knows_any = false;
     for (int version = 1; version <= highest_version; ++version) {
       const std::string symbol = fmt::format("ncclNetPlugin_v{}", version);
-      const bool known = contains(constants_of(library), symbol + '\0');
+      const bool known = contains(library.constants(), symbol + '\0');
       if (known && plugin.elf()->defines(symbol)) {
         return true;
       }
@@ -196,7 +189,7 @@ ProgramUse use_of_script(Loaders& loaders, const UseRequest& request, const Reac
 /// Where the program is not known, the library is the one that rankscope itself would find.
 ProgramUse use_of_binary(Loaders& loaders, const UseRequest& request) {
   const Result<const File*> file = open_input(loaders.store, request.program);
-  ProgramUse use{.is_read = file && !is_other_interpreter(request.program)};
+  ProgramUse use{.is_read = file && knowledge::language_of(request.program) == knowledge::Language::none};
   const bool is_assumed =
       request.reason == CclReason::required || (request.reason == CclReason::torchrun && !use.is_read);
   const bool calls = file && calls_ccl(**file);

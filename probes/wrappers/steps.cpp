@@ -5,15 +5,19 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "knowledge/interpreters.hpp"
 #include "knowledge/variables.hpp"
+#include "probes/elf/bytes.hpp"
 #include "probes/elf/inspect.hpp"
 #include "probes/elf/parallel.hpp"
+#include "probes/elf/reach.hpp"
 #include "probes/process/files.hpp"
 #include "rankscope/names.hpp"
 
 namespace rankscope::probes {
 namespace {
 
+using knowledge::Language;
 using knowledge::Names;
 
 const Names containers{"apptainer", "singularity", "shifter", "podman", "podman-hpc",
@@ -21,55 +25,29 @@ const Names containers{"apptainer", "singularity", "shifter", "podman", "podman-
 /// They have a daemon start the program, or trace or emulate it themselves.
 const Names out_of_reach{"srun", "mpirun", "mpiexec", "orterun", "prterun",  "jsrun",  "aprun",  "sbatch", "qsub",
                          "bsub", "ssh",    "sudo",    "gdb",     "cuda-gdb", "rocgdb", "strace", "ltrace", "valgrind"};
-const Names wrappers{"sh",    "bash",      "dash",    "zsh",        "ksh",       "csh",        "tcsh",
-                     "fish",  "env",       "numactl", "taskset",    "nice",      "ionice",     "chrt",
-                     "time",  "timeout",   "stdbuf",  "nohup",      "setsid",    "setarch",    "prlimit",
-                     "flock", "xargs",     "mpibind", "conda",      "mamba",     "micromamba", "pixi",
-                     "uv",    "rankscope", "spack",   "hwloc-bind", "likwid-pin"};
+/// Beside the shells.
+const Names wrappers{"numactl", "taskset",    "nice",    "ionice",  "chrt",      "time",  "timeout",    "stdbuf",
+                     "nohup",   "setsid",     "setarch", "prlimit", "flock",     "xargs", "mpibind",    "conda",
+                     "mamba",   "micromamba", "pixi",    "uv",      "rankscope", "spack", "hwloc-bind", "likwid-pin"};
 /// They may link MPI or a GPU runtime, or be Python scripts, and only answer a question.
 const Names tools{"nvidia-smi", "rocm-smi", "amd-smi",    "xpu-smi",    "rocminfo",     "clinfo",
                   "sycl-ls",    "lstopo",   "hwloc-calc", "hwloc-info", "hwloc-ls",     "lstopo-no-graphics",
                   "ompi_info",  "ucx_info", "fi_info",    "mpiname",    "mpichversion", "nvidia-cuda-mps-control",
                   "pip",        "venv"};
 
-/// "python" for /usr/bin/python3.11, and "mpirun" for mpirun.openmpi.
 bool is_among(const Names& names, std::string_view path) {
-  std::string_view name = file_name(path);
-  name = name.ends_with(".sh") || name.ends_with(".py") ? name : name.substr(0, name.find_first_of(".0123456789"));
-  return std::ranges::count(names, name) > 0;
+  return std::ranges::count(names, knowledge::program_stem(path)) > 0;
 }
 
-bool is_interpreter(std::string_view path) { return is_among({"python", "pypy", "julia"}, path); }
-
-bool mentions_any(std::string_view text, const Names& words) {
-  return std::ranges::any_of(words, [&](std::string_view word) { return text.find(word) != std::string_view::npos; });
+bool is_python_or_julia(Language language) {
+  return language == Language::python || language == Language::pypy || language == Language::julia;
 }
 
-/// What an interpreter is to run. Both are empty if it reads its standard input.
-struct Script {
-  std::string name;  ///< a file or a module
-  std::string code;  ///< given on the command line
-};
-
-Script script_of(const Words& arguments) {
-  for (auto word = arguments.begin(); word != arguments.end() && *word != "-"; ++word) {
-    if (!word->starts_with('-')) {
-      return {.name = *word};
-    }
-    const char letter = word->starts_with("--") || word->size() > 4 ? '-' : word->back();
-    if (word + 1 != arguments.end() && (letter == 'c' || letter == 'e' || *word == "--eval")) {
-      return {.code = word[1]};
-    }
-    word += word + 1 != arguments.end() && word->size() == 2 && mentions_any(*word, {"W", "X", "t", "p", "J"}) ? 1 : 0;
-  }
-  return {};
-}
-
-Step classify_script(const Script& script, bool is_last) {
+Step classify_script(const elf::Script& script, bool is_last) {
   if (is_among(wrappers, script.name)) {
     return Step::wrapper;
   }
-  if (is_last || mentions_any(script.code, {"mpi4py", "using MPI"})) {
+  if (is_last || elf::contains_any(script.code, {"mpi4py", "using MPI"})) {
     return Step::program;
   }
   if (script.name.empty() || is_among(tools, script.name)) {
@@ -78,7 +56,7 @@ Step classify_script(const Script& script, bool is_last) {
   std::error_code missing;
   const std::string text =
       std::filesystem::is_regular_file(script.name, missing) ? read_file(script.name).value_or("") : "";
-  return mentions_any(text, {"mpi4py", "torch", "jax", "cupy", "tensorflow", "using MPI", "using CUDA"})
+  return elf::contains_any(text, {"mpi4py", "torch", "jax", "cupy", "tensorflow", "using MPI", "using CUDA"})
              ? Step::program
              : Step::program_unless_captured;
 }
@@ -87,7 +65,8 @@ Step classify_script(const Script& script, bool is_last) {
 bool is_given_a_program(const Execution& execution) {
   return std::ranges::any_of(execution.arguments, [&](const std::string& word) {
     const std::string path = find_program(word, execution.env);
-    return ::access(path.c_str(), X_OK) == 0 && (is_interpreter(path) || needs_mpi_or_gpu(path, execution.env));
+    return ::access(path.c_str(), X_OK) == 0 &&
+           (is_python_or_julia(knowledge::language_of(path)) || needs_mpi_or_gpu(path, execution.env));
   });
 }
 
@@ -102,10 +81,13 @@ Step classify(const Execution& execution, bool is_last) {
   if (!asks_version && (is_loader || is_among(out_of_reach, execution.file))) {
     return Step::out_of_reach;
   }
-  if (is_interpreter(execution.program)) {
+  const Language language = knowledge::language_of(execution.program);
+  if (is_python_or_julia(language)) {
+    const auto script_of = language == Language::julia ? elf::julia_script : elf::python_script;
     return classify_script(script_of(execution.arguments), is_last);
   }
-  if (is_among(wrappers, execution.program) || (!is_last && is_among(tools, execution.program))) {
+  if (language == Language::shell || is_among(wrappers, execution.program) ||
+      (!is_last && is_among(tools, execution.program))) {
     return Step::wrapper;
   }
   const bool is_program =
