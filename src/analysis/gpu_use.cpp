@@ -36,12 +36,6 @@ const Ccl* ccl_of(const Node& node, int local_rank) {
 
 bool uses_ccl(const Snapshot& snapshot) { return std::ranges::any_of(snapshot.nodes, has_ccl); }
 
-bool ccl_went_over_sockets(const Transfers& transfers) {
-  return std::ranges::any_of(transfers.ccl_routes, [](const CclRoute& route) {
-    return route.scope == Scope::inter_node && route.transport.kind == CclTransportKind::socket;
-  });
-}
-
 std::string_view ccl_product(const Snapshot& snapshot) {
   const auto node = std::ranges::find_if(snapshot.nodes, has_ccl);
   return knowledge::ccl_of(node == snapshot.nodes.end() ? Vendor::nvidia : node->ccls.front().vendor).product;

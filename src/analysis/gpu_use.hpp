@@ -17,9 +17,6 @@ const Ccl* ccl_of(const Node& node, int local_rank);
 
 bool uses_ccl(const Snapshot& snapshot);
 
-/// Whether NCCL or RCCL chose sockets between any two nodes.
-bool ccl_went_over_sockets(const Transfers& transfers);
-
 /// "NCCL" or "RCCL", as the job's ranks have it.
 std::string_view ccl_product(const Snapshot& snapshot);
 

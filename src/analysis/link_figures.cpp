@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <map>
 
-#include "analysis/gpu_use.hpp"
 #include "analysis/speeds.hpp"
 #include "analysis/wiring.hpp"
 #include "rankscope/stages.hpp"
@@ -59,9 +58,7 @@ class Collector {
     double rating = 0;
   };
 
-  bool is_over_tcp(Path path) const {
-    return path == Path::ccl ? ccl_went_over_sockets(snapshot_.transfers) : went_over_tcp(snapshot_.transfers);
-  }
+  bool is_over_tcp(Path path) const { return went_over_tcp(snapshot_.transfers, path); }
 
   int number(const GpuId& gpu) {
     const auto [entry, fresh] = gpu_numbers_.try_emplace(gpu, links_.gpus.size());

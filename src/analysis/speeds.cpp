@@ -43,7 +43,12 @@ std::optional<std::uint64_t> crossover_bytes(const Transfers& transfers, Scope s
   return staged.size() > 1 ? from : std::nullopt;
 }
 
-bool went_over_tcp(const Transfers& transfers) {
+bool went_over_tcp(const Transfers& transfers, Path path) {
+  if (path == Path::ccl) {
+    return std::ranges::any_of(transfers.ccl_routes, [](const CclRoute& route) {
+      return route.scope == Scope::inter_node && route.transport.kind == CclTransportKind::socket;
+    });
+  }
   return transfers.traffic && transfers.traffic->tcp_bytes > transfers.traffic->payload_bytes / 2;
 }
 

@@ -23,8 +23,9 @@ std::vector<Measurement> series_of(const std::vector<Measurement>& all, Path pat
 /// The size from which the GPU-aware path stays ahead of staging, if a sweep found one.
 std::optional<std::uint64_t> crossover_bytes(const Transfers& transfers, Scope scope);
 
-/// Whether most of the reference pair's payload left its node through TCP sockets.
-bool went_over_tcp(const Transfers& transfers);
+/// For MPI's paths, whether most of the reference pair's payload left its node through TCP sockets. For NCCL's, whether
+/// it chose sockets between any two nodes.
+bool went_over_tcp(const Transfers& transfers, Path path);
 
 Quantity bandwidth_quantity(const Measurement& bandwidth);
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
+#include <utility>
 
 #include "analysis/link_figures.hpp"
 #include "analysis/speeds.hpp"
@@ -140,7 +140,7 @@ std::optional<double> of_reference_pair(const Quantity& quantity, const Transfer
   if (alone == nullptr || quantity.test != LinkTest::round || quantity.scope != Scope::inter_node) {
     return std::nullopt;
   }
-  if (!went_over_tcp(transfers)) {
+  if (!went_over_tcp(transfers, quantity.path)) {
     return alone->figure.median;
   }
   for (const Round& round : transfers.rounds) {

@@ -93,6 +93,18 @@ TEST(Speed, RoundsMeetTheSiteTheBaselineAndTheReferencePair) {
   EXPECT_THAT(only(slow).notes.at(0), HasSubstr("the reference pair"));
 }
 
+TEST(Speed, NcclsPairsOverSocketsNeedNotMatchOnePairAlone) {
+  Snapshot snapshot = ring_at(4);
+  Transfers& transfers = snapshot.transfers;
+  transfers.bandwidths = {reference(Scope::inter_node, 24)};
+  transfers.bandwidths[0].path = transfers.rounds[0].path = transfers.rounds[1].path = Path::ccl;
+  transfers.traffic = {.payload_bytes = 1 << 30, .tcp_bytes = 1 << 30};
+  EXPECT_THAT(only(snapshot).notes.at(0), HasSubstr("the reference pair")) << "only MPI used TCP";
+  transfers.traffic.reset();
+  transfers.ccl_routes = {{Scope::inter_node, {CclTransportKind::socket}, {0, 1, 2, 3}}};
+  EXPECT_TRUE(passes(snapshot));
+}
+
 TEST(Speed, ALatencyMayGrowByAFewHops) {
   const auto with_latency = [](double microseconds) {
     Snapshot snapshot = healthy_cluster(2, 1);

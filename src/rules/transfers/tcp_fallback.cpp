@@ -24,7 +24,7 @@ void check_tcp_fallback(const Subject& subject, Outcome& outcome) {
     return outcome.not_checked("no traffic between nodes was measured");
   }
   outcome.examined();
-  if (analysis::went_over_tcp(snapshot.transfers)) {
+  if (analysis::went_over_tcp(snapshot.transfers, Path::host)) {
     outcome.finding()
         .on(std::vector{0, 1})
         .say("MPI sends over TCP although the nodes have a fabric")
