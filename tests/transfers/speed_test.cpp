@@ -158,6 +158,16 @@ TEST(Copies, RanksThatShareAGpuAreJudgedByTheirSum) {
   EXPECT_EQ(only(snapshot, policy).ranks, (IdSet{0, 1}));
 }
 
+TEST(Copies, ThoseFromBesideTheGpuAreNamedAsCopies) {
+  Snapshot snapshot = healthy_cluster(1, 1);
+  snapshot.transfers.best_host_copies = {{0, {27}, {27}}};
+  const Policy policy = against(snapshot);
+  snapshot.transfers.best_host_copies = {{0, {8}, {27}}};
+  const Finding finding = only(snapshot, policy);
+  EXPECT_EQ(finding.cause, "host copies");
+  EXPECT_THAT(finding.notes.at(0), HasSubstr("best-to-device: 8 GB/s; the baseline has 27"));
+}
+
 TEST(Copies, TheMedianOfTwoGpusLiesBetweenThem) {
   Snapshot snapshot = healthy_cluster(1, 2, true);
   snapshot.transfers.host_copies = {{0, {20}, {20}}, {1, {26}, {26}}};

@@ -17,6 +17,12 @@ namespace {
 
 using analysis::where;
 
+/// Also those that `--level full` repeats from the cores beside each GPU. They meet only what is expected of them.
+bool copies_with_host(const Quantity& quantity) {
+  return quantity.is_host_copy() || quantity.test == LinkTest::best_to_device ||
+         quantity.test == LinkTest::best_to_host;
+}
+
 class SlowLinks {
  public:
   SlowLinks(const Subject& subject, Outcome& outcome)
@@ -73,7 +79,7 @@ class SlowLinks {
 
   std::string describe(const Quantity& quantity, const LinkFigure& figure) const {
     const std::string from = name(figure.from, quantity.scope);
-    if (quantity.is_host_copy()) {
+    if (copies_with_host(quantity)) {
       return fmt::format("{}, {}: {:.3g} GB/s", from, name_of(quantity.test), figure.value);
     }
     const bool usual_size = quantity.is_latency() || quantity.bytes == large_message_bytes;
@@ -87,7 +93,7 @@ class SlowLinks {
 
   /// A host copy stands for every rank on its card.
   Draft& on(Draft& draft, const Quantity& quantity, const LinkEnd& end) const {
-    if (end.rank < 0 || end.gpu < 0 || !quantity.is_host_copy()) {
+    if (end.rank < 0 || end.gpu < 0 || !copies_with_host(quantity)) {
       return end.rank < 0 ? draft.on(end.node) : draft.on_rank(end.rank);
     }
     for (const int rank : snapshot_.nodes[end.node].ranks) {
@@ -197,7 +203,7 @@ class SlowLinks {
     }
     constexpr std::array sources{"the site expects", "the baseline has", "the reference pair alone gives it"};
     const Expected& expected = *links_.peers[figure.peers].expected;
-    const bool copy = quantity.is_host_copy();
+    const bool copy = copies_with_host(quantity);
     Draft& draft =
         on_both(copy ? "host copies" : fmt::format("{} below expectation", name_of(quantity.scope)), quantity, figure);
     draft
