@@ -2,24 +2,19 @@
 
 #include <fmt/format.h>
 
-#include <set>
+#include <utility>
 
 #include "analysis/links.hpp"
+#include "analysis/nodes.hpp"
 #include "analysis/rank_map.hpp"
 #include "analysis/times.hpp"
-#include "rankscope/names.hpp"
 #include "rankscope/text.hpp"
 
 namespace rankscope::analysis {
 namespace {
 
 std::string describe_unseen(const Snapshot& snapshot, std::size_t ranks) {
-  std::set<std::string> seen;
-  for (const Node& node : snapshot.nodes) {
-    seen.insert(short_host_name(node.host));
-  }
-  std::vector<std::string> hosts = snapshot.run.job.allocated_hosts;
-  std::erase_if(hosts, [&](const std::string& host) { return seen.contains(short_host_name(host)); });
+  const std::vector<std::string> hosts = absent_hosts(snapshot);
   return fmt::format("only {} of the job's {} left facts in the report's directory{}", ranks,
                      counted(snapshot.run.job.tasks, "rank"),
                      hosts.empty() ? "" : ", and none on " + format_hosts(hosts));

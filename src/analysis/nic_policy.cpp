@@ -1,6 +1,6 @@
 #include "analysis/nic_policy.hpp"
 
-#include <algorithm>
+#include <iterator>
 #include <map>
 
 #include "analysis/nearness.hpp"

@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
+#include "rankscope/names.hpp"
 #include "rankscope/text.hpp"
 
 namespace rankscope::analysis {
@@ -34,6 +36,16 @@ std::vector<std::string> hosts_of(const Snapshot& snapshot, const std::vector<in
   for (const int node : nodes) {
     hosts.push_back(snapshot.nodes.at(node).host);
   }
+  return hosts;
+}
+
+std::vector<std::string> absent_hosts(const Snapshot& snapshot) {
+  std::set<std::string> present;
+  for (const Node& node : snapshot.nodes) {
+    present.insert(short_host_name(node.host));
+  }
+  std::vector<std::string> hosts = snapshot.run.job.allocated_hosts;
+  std::erase_if(hosts, [&](const std::string& host) { return present.contains(short_host_name(host)); });
   return hosts;
 }
 

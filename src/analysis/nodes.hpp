@@ -20,6 +20,9 @@ std::vector<NodeGroup> group_nodes(const Snapshot& snapshot, int Node::* index);
 
 std::vector<std::string> hosts_of(const Snapshot& snapshot, const std::vector<int>& nodes);
 
+/// The hosts that the scheduler gave the job, and that are not among the snapshot's nodes.
+std::vector<std::string> absent_hosts(const Snapshot& snapshot);
+
 /// Searches every node, so it suits a few ranks; `Analysis::find` suits many.
 std::optional<int> node_of(const Snapshot& snapshot, int rank);
 

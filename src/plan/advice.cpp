@@ -15,7 +15,6 @@
 #include "plan/by_number.hpp"
 #include "plan/planner.hpp"
 #include "rankscope/stages.hpp"
-#include "rankscope/text.hpp"
 
 namespace rankscope::plan {
 namespace {
@@ -143,7 +142,7 @@ void drop_masks(const Job& job, const Sample& sample, const Resources& resources
                                          [](const RankFacts& rank) { return rank.visible && rank.visible->empty(); });
   for (const knowledge::MaskLayer& layer : masked.layers) {
     const bool is_set_anew =
-        (spec.launcher == Launcher::slurm && spec.slurm_gpus > 0 && layer.variable != "HIP_VISIBLE_DEVICES") ||
+        (spec.launcher == Launcher::slurm && spec.slurm_gpus > 0 && is_slurms_mask(layer.variable)) ||
         knowledge::means_no_gpu(job, layer.value);
     if (!is_set_anew && !layer.stacked && (blind || !layer.fault.empty() || layer.left < std::ssize(resources.gpus))) {
       spec.env.push_back({layer.variable});
@@ -210,8 +209,7 @@ void choose_command(const UserCommand& command, LaunchSpec& spec) {
 }  // namespace
 
 void suggest_placements(const Snapshot& snapshot, std::vector<NodeClass>& classes) {
-  const std::string command =
-      classes.empty() ? "" : advise(snapshot, classes, Reach::held).map(&Advice::line).value_or("");
+  const std::string command = classes.empty() ? "" : general_line(snapshot, classes, Reach::held);
   const auto as_plan = [&](std::vector<PlannedRank> ranks) { return Plan{std::move(ranks), command}; };
   // Classes that differ only in their ranks' masks or variables have the same best placement.
   std::map<std::tuple<int, int, IdSet, std::vector<GpuId>>, Fact<Plan>> plans;
@@ -281,6 +279,10 @@ Result<Advice> advise(const Snapshot& snapshot, const std::vector<NodeClass>& cl
   UserCommand command = user_command(snapshot);
   choose_command(command, spec);
   return Advice{first.topology, first.layout, std::move(resources), *plan, std::move(spec), std::move(command)};
+}
+
+std::string general_line(const Snapshot& snapshot, const std::vector<NodeClass>& classes, Reach reach) {
+  return advise(snapshot, classes, reach).map(&Advice::line).value_or("");
 }
 
 }  // namespace rankscope::plan

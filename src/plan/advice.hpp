@@ -31,4 +31,7 @@ struct Advice {
 /// On what the job holds, or after asking for whole nodes.
 Result<Advice> advise(const Snapshot& snapshot, const std::vector<NodeClass>& classes, Reach reach);
 
+/// The line of that advice; empty if there is none.
+std::string general_line(const Snapshot& snapshot, const std::vector<NodeClass>& classes, Reach reach);
+
 }  // namespace rankscope::plan

@@ -39,8 +39,8 @@ GpuId by_bindings(const Topology& topology, const std::vector<GpuId>& gpus, cons
   return chosen.at(self.local_rank);
 }
 
-/// Nothing if the rank has most of the area or a whole domain of it: others may have the same, so that its place says
-/// nothing.
+/// Picks by where the rank's cores lie among those of the area. Nothing if it has most of them, or all of a NUMA
+/// domain's: other ranks may then have the same cores.
 std::optional<int> by_position(const Topology& topology, const IdSet& area, int choices, const RankBinding& self) {
   const IdSet domains = domains_of(topology, self.cpus).cpus;
   int cores = 0;

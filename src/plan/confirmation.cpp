@@ -10,16 +10,15 @@ bool any_test(const Snapshot& snapshot, Scope scope, bool (*holds)(const Awarene
                              [&](const Awareness& row) { return row.scope == scope && holds(row); });
 }
 
-/// MPI copies small messages itself, so one that knows device memory shows it there.
-bool knows_device_memory(const Snapshot& snapshot, Scope scope) {
-  return any_test(snapshot, scope, [](const Awareness& row) {
+/// MPI copies small messages itself, so one that knows device memory shows it there, though larger ones fail.
+bool sends_only_in_part(const Snapshot& snapshot, Scope scope) {
+  const auto fails = [](const Awareness& row) {
+    return row.operation == Operation::send_receive && crashes(row.access);
+  };
+  const auto knows_device_memory = [](const Awareness& row) {
     return row.operation == Operation::send_receive && row.access != Access::cpu;
-  });
-}
-
-bool has_failed_send(const Snapshot& snapshot, Scope scope) {
-  return any_test(snapshot, scope,
-                  [](const Awareness& row) { return row.operation == Operation::send_receive && crashes(row.access); });
+  };
+  return any_test(snapshot, scope, fails) && any_test(snapshot, scope, knows_device_memory);
 }
 
 bool is_in_doubt(const Snapshot& snapshot, Scope scope) {
@@ -28,7 +27,7 @@ bool is_in_doubt(const Snapshot& snapshot, Scope scope) {
     return any_test(snapshot, scope, [](const Awareness& row) { return crashes(row.access); });
   }
   // Within a node the NIC serves only where GPU IPC does not, so a claim alone is too little.
-  return claim.value_or(true) && has_failed_send(snapshot, scope) && knows_device_memory(snapshot, scope);
+  return claim.value_or(true) && sends_only_in_part(snapshot, scope);
 }
 
 }  // namespace
@@ -45,9 +44,8 @@ std::vector<Scope> scopes_to_confirm(const Snapshot& snapshot) {
 
 bool confirms_early(const Snapshot& snapshot) {
   const std::vector<Scope> scopes = scopes_to_confirm(snapshot);
-  return !scopes.empty() && std::ranges::all_of(scopes, [&](Scope scope) {
-    return has_failed_send(snapshot, scope) && knows_device_memory(snapshot, scope);
-  });
+  return !scopes.empty() &&
+         std::ranges::all_of(scopes, [&](Scope scope) { return sends_only_in_part(snapshot, scope); });
 }
 
 }  // namespace rankscope::plan

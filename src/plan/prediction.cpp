@@ -47,13 +47,11 @@ class Ranks {
     listed_ = snapshot_.run.job.launcher == Launcher::slurm;
   }
 
-  /// Slurm then sets its masks anew, but for HIP's.
   void free_gpus() {
     gpus_bound_ = false;
     for (RankFacts& rank : ranks_) {
-      std::erase_if(rank.env, [](const auto& entry) {
-        return entry.first == "SLURMD_TRES_BIND" || (is_mask(entry.first) && entry.first != "HIP_VISIBLE_DEVICES");
-      });
+      std::erase_if(rank.env,
+                    [](const auto& entry) { return entry.first == "SLURMD_TRES_BIND" || is_slurms_mask(entry.first); });
       read_masks(rank);
     }
   }

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cctype>
 
+#include "rankscope/names.hpp"
+
 namespace rankscope::plan {
 namespace {
 
@@ -83,8 +85,7 @@ std::string options_without(const knowledge::UserLine& line, const std::vector<k
 
 bool keeps_placement(const knowledge::UserLine& line) {
   static const knowledge::Names runtimes{"apptainer", "singularity", "shifter", "podman-hpc", "ch-run"};
-  return line.wrapper.empty() ||
-         std::ranges::count(runtimes, line.wrapper.front().substr(line.wrapper.front().rfind('/') + 1)) > 0;
+  return line.wrapper.empty() || std::ranges::count(runtimes, file_name(line.wrapper.front())) > 0;
 }
 
 std::string join_parts(Words parts) {

@@ -2,16 +2,15 @@
 
 #include <algorithm>
 
-#include "knowledge/masks.hpp"
+#include "knowledge/vendors.hpp"
 #include "plan/user_line.hpp"
+#include "rankscope/names.hpp"
 #include "rankscope/stages.hpp"
 
 namespace rankscope::plan {
 namespace {
 
 using Words = std::vector<std::string>;
-
-std::string_view last_part(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
 bool app_is_directory(const Snapshot& snapshot) {
   return snapshot.run.app.ends_with('/') ||
@@ -30,7 +29,7 @@ std::string program_of(const Snapshot& snapshot) {
 void find_program(const Run& run, UserCommand& command) {
   const std::ptrdiff_t before = std::ssize(run.command) - std::ssize(run.arguments) - 1;
   const auto program = run.command.begin() + std::max<std::ptrdiff_t>(before, 0);
-  if (before >= 0 && last_part(*program) == last_part(run.app) &&
+  if (before >= 0 && file_name(*program) == file_name(run.app) &&
       std::equal(run.arguments.begin(), run.arguments.end(), program + 1)) {
     command.wrappers.assign(run.command.begin(), program);
     command.program.assign(program, run.command.end());
@@ -46,12 +45,14 @@ void add_changes(const RankFacts& rank, UserCommand& command) {
     std::ranges::for_each(rank.launched->env, [&](const auto& entry) { command.variables.insert(entry.first); });
   }
   command.changes_memory |= rank.memory_policy && rank.memory_policy->mode != MemoryMode::local &&
-                            std::ranges::count(command.wrappers, "numactl", last_part) > 0;
+                            std::ranges::count(command.wrappers, "numactl", file_name) > 0;
 }
 
 }  // namespace
 
 bool is_mask(std::string_view variable) { return std::ranges::count(knowledge::mask_variables(), variable) > 0; }
+
+bool is_slurms_mask(std::string_view variable) { return is_mask(variable) && variable != "HIP_VISIBLE_DEVICES"; }
 
 bool UserCommand::changes_masks() const { return std::ranges::any_of(variables, is_mask); }
 
@@ -59,7 +60,7 @@ bool UserCommand::only_places() const {
   static const knowledge::Names tools{"env", "taskset", "numactl", "rankscope", "exec"};
   return !wrappers.empty() && std::ranges::all_of(wrappers, [](std::string_view word) {
     const std::string_view variable = word.substr(0, word.find('='));
-    return std::ranges::count(tools, last_part(word)) > 0 || word.starts_with('-') ||
+    return std::ranges::count(tools, file_name(word)) > 0 || word.starts_with('-') ||
            word.find_first_not_of("0123456789,-x") == std::string_view::npos || is_mask(variable);
   });
 }

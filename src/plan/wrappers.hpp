@@ -31,4 +31,7 @@ std::string command_note(const Snapshot& snapshot);
 
 bool is_mask(std::string_view variable);
 
+/// Whether Slurm sets it anew for each step that has GPUs.
+bool is_slurms_mask(std::string_view variable);
+
 }  // namespace rankscope::plan

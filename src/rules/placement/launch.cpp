@@ -7,9 +7,8 @@
 #include "analysis/nodes.hpp"
 #include "analysis/settings.hpp"
 #include "knowledge/launchers.hpp"
-#include "knowledge/masks.hpp"
 #include "knowledge/variables.hpp"
-#include "rankscope/names.hpp"
+#include "knowledge/vendors.hpp"
 #include "rankscope/text.hpp"
 #include "rules/catalog.hpp"
 #include "rules/libraries/compare.hpp"
@@ -22,12 +21,7 @@ namespace {
 void find_empty_hosts(const Subject& subject, Outcome& outcome) {
   const Snapshot& snapshot = subject.snapshot;
   const Job& job = snapshot.run.job;
-  std::set<std::string> used;
-  for (const Node& node : snapshot.nodes) {
-    used.insert(short_host_name(node.host));
-  }
-  std::vector<std::string> empty = job.allocated_hosts;
-  std::erase_if(empty, [&](const std::string& host) { return used.contains(short_host_name(host)); });
+  const std::vector<std::string> empty = analysis::absent_hosts(snapshot);
   const std::size_t count = job.allocated_hosts.size() - snapshot.nodes.size();
   Draft& draft = outcome.finding("empty hosts")
                      .on(IdSet::range(0, std::ssize(snapshot.nodes) - 1).ids())

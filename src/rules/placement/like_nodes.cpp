@@ -80,13 +80,12 @@ void suggest(const Subject& subject, Draft& draft, std::string_view otherwise, p
   } else if (reach == plan::Reach::held && !draft.has_help() &&
              run.job.allocated_hosts.size() > subject.snapshot.nodes.size()) {
     // Ranks that are too many for their hosts may fit on all of the job's.
-    draft.command(plan::advise(subject.snapshot, classes, reach).map(&plan::Advice::line).value_or(""));
+    draft.command(plan::general_line(subject.snapshot, classes, reach));
   }
   // Only under Slurm can the launch line itself ask for more of a node. A planned job has yet to ask for anything.
   const bool planned = run.origin == Origin::what_if;
   if (!draft.has_help() && (run.job.launcher == Launcher::slurm || (planned && reach == plan::Reach::whole_nodes))) {
-    draft.command(
-        plan::advise(subject.snapshot, classes, plan::Reach::whole_nodes).map(&plan::Advice::line).value_or(""));
+    draft.command(plan::general_line(subject.snapshot, classes, plan::Reach::whole_nodes));
     draft.note(draft.has_help() && !planned
                    ? "the line asks for whole nodes; in a batch script, ask sbatch for the same"
                    : "");
