@@ -2,7 +2,6 @@
 
 #include <map>
 #include <optional>
-#include <set>
 #include <tuple>
 #include <vector>
 
@@ -51,7 +50,7 @@ class RankRecord {
   double process_seconds_ = 0;
   double latest_seconds_ = 0;
   Call last_call_;
-  std::optional<Wait> ended_wait_;
+  std::optional<Wait> ended_wait_;  ///< also one that is too short for `RankProfile::earlier_wait`
   std::optional<RankEnd> tentative_end_;
 };
 

@@ -5,13 +5,7 @@
 namespace rankscope::rules {
 namespace {
 
-RuleGroup group(std::string_view title, std::initializer_list<Rules (*)()> files) {
-  RuleGroup all{title};
-  for (const auto rules : files) {
-    std::ranges::move(rules(), std::back_inserter(all.rules));
-  }
-  return all;
-}
+RuleGroup group(std::string_view title, RuleFiles files) { return {title, rules_of(files)}; }
 
 RuleGroup of_mpi(RuleGroup group) {
   group.judges_mpi = true;
@@ -19,6 +13,14 @@ RuleGroup of_mpi(RuleGroup group) {
 }
 
 }  // namespace
+
+Rules rules_of(RuleFiles files) {
+  Rules all;
+  for (const auto file : files) {
+    std::ranges::move(file(), std::back_inserter(all));
+  }
+  return all;
+}
 
 const std::vector<RuleGroup>& catalog() {
   static const std::vector<RuleGroup> groups{

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <initializer_list>
 #include <string_view>
 #include <vector>
 
@@ -19,7 +20,9 @@ const std::vector<RuleGroup>& catalog();
 /// Null if there is no such rule.
 const Rule* find_rule(std::string_view id);
 
-// One function for each file of rules.
+/// Some of the functions below, of which each file of rules has one.
+using RuleFiles = std::initializer_list<Rules (*)()>;
+Rules rules_of(RuleFiles files);
 
 namespace start {
 Rules launch_rules();

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "analysis/nodes.hpp"
-#include "rankscope/text.hpp"
 
 namespace rankscope::rules {
 

@@ -1,7 +1,5 @@
 #include "rules/judge.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <functional>
 #include <set>
@@ -56,8 +54,7 @@ std::string why_other_mpi(const Snapshot& snapshot, bool required) {
 }
 
 void apply(const RuleGroup& group, const Rule& rule, const Subject& subject, Report& report, IdSet& excluded) {
-  const bool required = subject.demands(rule.id) || (rule.id == "mpi-not-gpu-aware" && subject.demands("gpu-aware")) ||
-                        (rule.id == "ccl-init-failed" && subject.demands("ccl"));
+  const bool required = subject.demands(rule.id);
   Outcome outcome(subject.snapshot, subject.analysis, rule.severity);
   // `run` gathers all that `watch` does.
   const Origin origin = subject.snapshot.run.origin;

@@ -5,10 +5,11 @@
 namespace rankscope::rules {
 
 bool Subject::demands(std::string_view name) const {
-  const auto named = [&](const std::vector<std::string>& names) {
-    return std::ranges::find(names, name) != names.end();
+  const auto named = [&](std::string_view word) {
+    return std::ranges::count(snapshot.run.required, word) > 0 || std::ranges::count(policy.required, word) > 0;
   };
-  return named(snapshot.run.required) || named(policy.required);
+  return named(name) || (name == "mpi-not-gpu-aware" && named("gpu-aware")) ||
+         (name == "ccl-init-failed" && named("ccl"));
 }
 
 }  // namespace rankscope::rules

@@ -14,7 +14,7 @@ struct Subject {
   const Analysis& analysis;
   const Policy& policy;
 
-  /// Whether `--require` named this rule or capability.
+  /// Whether `--require` named this rule or capability, or the capability that this rule tests.
   bool demands(std::string_view name) const;
 };
 

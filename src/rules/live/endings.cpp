@@ -163,7 +163,7 @@ void check_killed(const Subject& subject, Outcome& outcome) {
   }
   const RankEnd& end = *first->end;
   Draft& draft = outcome.finding(std::string(name_of(end.cause)));
-  std::vector<std::pair<int, const Wait*>> waits;
+  Waits waits;
   for (const SeenRank& seen : subject.analysis.seen) {
     const LiveRank& rank = record_of(subject, seen);
     const bool at_once = rank.end && rank.end->kind == end.kind && rank.end->signal == end.signal &&

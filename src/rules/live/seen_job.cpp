@@ -9,6 +9,19 @@
 #include "rankscope/names.hpp"
 
 namespace rankscope::rules::live {
+namespace {
+
+/// "in MPI_Recv from main", "asleep in read from load".
+std::string describe_wait(const Wait& wait) {
+  const std::string call = analysis::describe(wait.call);
+  const std::string state = wait.stopped ? "stopped" : wait.call.state == RankState::asleep ? "asleep" : "";
+  if (call.empty()) {
+    return state.empty() ? std::string(analysis::describe(wait.call.state)) : state;
+  }
+  return fmt::format("{}{}in {}", state, state.empty() ? "" : " ", call);
+}
+
+}  // namespace
 
 const LiveJob* live_job(const Subject& subject, Outcome& outcome) {
   if (subject.analysis.seen.empty()) {
@@ -35,16 +48,7 @@ std::string name_ranks(const IdSet& ranks) {
                                : (ranks.size() == 1 ? "rank " : "ranks ") + list;
 }
 
-std::string describe_wait(const Wait& wait) {
-  const std::string call = analysis::describe(wait.call);
-  const std::string state = wait.stopped ? "stopped" : wait.call.state == RankState::asleep ? "asleep" : "";
-  if (call.empty()) {
-    return state.empty() ? std::string(analysis::describe(wait.call.state)) : state;
-  }
-  return fmt::format("{}{}in {}", state, state.empty() ? "" : " ", call);
-}
-
-std::vector<std::string> describe_waits(const std::vector<std::pair<int, const Wait*>>& waits) {
+std::vector<std::string> describe_waits(const Waits& waits) {
   struct Place {
     std::string text;
     std::vector<int> ranks;

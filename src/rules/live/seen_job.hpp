@@ -21,12 +21,12 @@ bool starts_ranks_elsewhere(const Subject& subject, Outcome& outcome);
 /// "rank 3", "ranks 0-2,5".
 std::string name_ranks(const IdSet& ranks);
 
-/// "in MPI_Recv from main", "asleep in read from load".
-std::string describe_wait(const Wait& wait);
+/// Each with its rank.
+using Waits = std::vector<std::pair<int, const Wait*>>;
 
 /// For these ranks, one line for each place in which some of them wait: "ranks 0-6: in MPI_Recv from main, for 12 s".
 /// The places of the fewest ranks come first.
-std::vector<std::string> describe_waits(const std::vector<std::pair<int, const Wait*>>& waits);
+std::vector<std::string> describe_waits(const Waits& waits);
 
 /// The check of mpi-not-gpu-aware under `run`.
 void check_crash_on_gpu_memory(const Subject& subject, Outcome& outcome);

@@ -3,14 +3,11 @@
 #include <algorithm>
 #include <limits>
 
-#include "rankscope/text.hpp"
 #include "rules/catalog.hpp"
 #include "rules/live/seen_job.hpp"
 
 namespace rankscope::rules::live {
 namespace {
-
-using Waits = std::vector<std::pair<int, const Wait*>>;
 
 /// Of the samples, and between the nodes.
 constexpr double clock_error_seconds = 1;
@@ -29,29 +26,29 @@ double time_of_ending(const LiveJob& job) {
   return first;
 }
 
+bool is_long(const LiveJob& job, const std::optional<Wait>& wait) {
+  return wait && wait->call.seconds >= job.stall_seconds;
+}
+
 /// Those of all ranks that take part; none unless each has one that is long enough.
 Waits waits_of_all(const Subject& subject, bool earlier) {
-  const bool any_runs = !std::ranges::all_of(subject.snapshot.live->ranks, [](const LiveRank& rank) {
-    return rank.end && rank.end->cause != KillCause::stall;
-  });
-  // A call may return only because the job's end has taken its partner away.
-  const double last_moment = time_of_ending(*subject.snapshot.live) - clock_error_seconds;
+  const LiveJob& job = *subject.snapshot.live;
+  const bool any_runs = !std::ranges::all_of(
+      job.ranks, [](const LiveRank& rank) { return rank.end && rank.end->cause != KillCause::stall; });
+  // A call may return only because the job's end has taken its partner away. That end may be known only on another
+  // node, so the rank's own record cannot tell.
+  const double last_moment = time_of_ending(job) - clock_error_seconds;
   Waits waits;
   for (const SeenRank& seen : subject.analysis.seen) {
     const LiveRank& rank = record_of(subject, seen);
-    const bool was_waiting =
-        rank.profile->wait && rank.profile->wait->call.seconds >= subject.snapshot.live->stall_seconds;
     // The others may wait for ever for a rank that was killed alone.
-    if (!earlier && (!takes_part(rank) || (rank.end && any_runs && !was_waiting))) {
+    if (!earlier && (!takes_part(rank) || (rank.end && any_runs && !is_long(job, rank.profile->wait)))) {
       continue;
     }
-    const auto is_long = [&](const std::optional<Wait>& wait) {
-      return wait && wait->call.seconds >= subject.snapshot.live->stall_seconds;
-    };
     const std::optional<Wait>& past = rank.profile->earlier_wait;
-    const bool counts = is_long(past) && (earlier || past->since + past->call.seconds >= last_moment);
+    const bool counts = is_long(job, past) && (earlier || past->since + past->call.seconds >= last_moment);
     const std::optional<Wait>& wait = counts ? past : rank.profile->wait;
-    if (!is_long(wait)) {
+    if (!is_long(job, wait)) {
       return {};
     }
     waits.emplace_back(seen.rank, &*wait);
@@ -97,7 +94,7 @@ bool find_stopped(const Subject& subject, Outcome& outcome) {
   for (const SeenRank& seen : subject.analysis.seen) {
     const LiveRank& rank = record_of(subject, seen);
     const std::optional<Wait>& wait = rank.profile->wait;
-    if (takes_part(rank) && wait && wait->stopped && wait->call.seconds >= subject.snapshot.live->stall_seconds) {
+    if (takes_part(rank) && is_long(*subject.snapshot.live, wait) && wait->stopped) {
       stopped.emplace_back(seen.rank, &*wait);
     }
   }

@@ -7,7 +7,6 @@
 #include "analysis/nearness.hpp"
 #include "analysis/resources.hpp"
 #include "analysis/settings.hpp"
-#include "rankscope/text.hpp"
 #include "rules/catalog.hpp"
 #include "rules/placement/like_nodes.hpp"
 #include "rules/placement/one_core.hpp"
@@ -19,11 +18,6 @@ IdSet allowed_cpus(const LikeNodes& group) { return group.layout.allocation.cpus
 
 bool is_unbound(const LikeNodes& group, int rank) {
   return analysis::covers(group.topology, group.places[rank].cpus, allowed_cpus(group));
-}
-
-int count_domains(const Topology& topology, const IdSet& cpus) {
-  return static_cast<int>(
-      std::ranges::count_if(topology.domains, [&](const Domain& domain) { return domain.cpus.intersects(cpus); }));
 }
 
 std::optional<int> threads_of(const LikeNodes& group, int rank) {
@@ -147,7 +141,7 @@ void find_wide_ranks(const Subject& subject, Outcome& outcome, const Wording& wo
   for (const LikeNodes& group : like_nodes(subject, outcome)) {
     outcome.examined();
     for (int rank = 0; rank < group.size(); ++rank) {
-      if (count_domains(group.topology, group.places[rank].cpus) > 1 && is_wrong(group, rank)) {
+      if (group.spans_domains(rank) && is_wrong(group, rank)) {
         Draft& draft =
             outcome.finding().on(group.nodes, {rank}).say(wording).example([&] { return group.describe(rank); });
         suggest(subject, draft, "bind each rank to the cores of one NUMA domain");

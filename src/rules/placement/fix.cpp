@@ -19,14 +19,8 @@ using RuleIds = std::set<std::string_view>;
 
 /// Those that judge each node by itself, as a prediction needs.
 const Rules& predicted_rules() {
-  static const Rules rules = [] {
-    Rules all;
-    for (const auto file : {cpu_rules, thread_rules, oversubscription_rules, memory_and_nic_rules, gpu_distance_rules,
-                            visibility_rules, cuda_order_rules, sharing_rules}) {
-      std::ranges::move(file(), std::back_inserter(all));
-    }
-    return all;
-  }();
+  static const Rules rules = rules_of({cpu_rules, thread_rules, oversubscription_rules, memory_and_nic_rules,
+                                       gpu_distance_rules, visibility_rules, cuda_order_rules, sharing_rules});
   return rules;
 }
 

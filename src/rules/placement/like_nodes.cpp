@@ -10,6 +10,12 @@
 
 namespace rankscope::rules::placement {
 
+bool LikeNodes::spans_domains(int rank) const {
+  const IdSet& cpus = places.at(rank).cpus;
+  return std::ranges::count_if(topology.domains, [&](const Domain& domain) { return domain.cpus.intersects(cpus); }) >
+         1;
+}
+
 std::string LikeNodes::name(int rank) const { return fmt::format("rank {}", first_node().ranks.at(rank)); }
 
 std::string LikeNodes::describe(int rank) const {

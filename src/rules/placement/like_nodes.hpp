@@ -24,6 +24,7 @@ struct LikeNodes {
 
   int size() const { return static_cast<int>(places.size()); }
   const Node& first_node() const { return snapshot.nodes.at(nodes.front()); }
+  bool spans_domains(int rank) const;
 
   /// "rank 5", as the first node numbers it.
   std::string name(int rank) const;

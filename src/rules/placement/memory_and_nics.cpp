@@ -5,6 +5,7 @@
 #include "analysis/nearness.hpp"
 #include "analysis/nic_policy.hpp"
 #include "analysis/settings.hpp"
+#include "analysis/times.hpp"
 #include "rules/catalog.hpp"
 #include "rules/placement/like_nodes.hpp"
 
@@ -50,8 +51,8 @@ Draft* find_remote_memory(const LikeNodes& group, int rank, const MemoryPolicy& 
                 .say(ranks_that("has most of its memory in other NUMA domains",
                                 "have most of their memory in other NUMA domains"))
                 .example([&] {
-                  return fmt::format("{}, but {:.0f}% of its memory lies elsewhere", group.describe(rank),
-                                     100 * fraction);
+                  return fmt::format("{}, but {} of its memory lies elsewhere", group.describe(rank),
+                                     analysis::percent(fraction));
                 });
   }
   return nullptr;
@@ -93,11 +94,8 @@ Draft* find_remote_nic(const LikeNodes& group, int rank, const std::vector<const
 
 /// Cray MPICH aborts under the policy NUMA if a rank spans domains.
 void suggest_nic_policy(const LikeNodes& group, Draft& draft) {
-  const auto spans = [&](const RankPlace& place) {
-    return std::ranges::count_if(group.topology.domains,
-                                 [&](const Domain& domain) { return domain.cpus.intersects(place.cpus); }) > 1;
-  };
-  if (std::ranges::any_of(group.places, spans)) {
+  if (std::ranges::any_of(IdSet::range(0, group.size() - 1).ids(),
+                          [&](int rank) { return group.spans_domains(rank); })) {
     draft.help(fmt::format("bind each rank within one NUMA domain, and set {}=NUMA", analysis::nic_policy_variable));
   }
   const bool limited = lookup(group.layout, 0, analysis::nic_count_variable).has_value();

@@ -6,6 +6,7 @@
 #include "analysis/times.hpp"
 #include "rankscope/text.hpp"
 #include "rules/catalog.hpp"
+#include "rules/live/seen_job.hpp"
 #include "rules/placement/like_nodes.hpp"
 
 namespace rankscope::rules::placement {
@@ -56,7 +57,7 @@ bool crowds_itself(const LiveRank& rank) {
 
 void measure_waits(const Subject& subject, const IdSet& explained, Outcome& outcome) {
   for (const SeenRank& seen : subject.analysis.seen) {
-    const LiveRank& rank = subject.snapshot.live->ranks[seen.index];
+    const LiveRank& rank = live::record_of(subject, seen);
     if (explained.contains(seen.node) || crowds_itself(rank) || !outcome.known(rank.profile, seen.node) ||
         !outcome.known(rank.profile->queued_seconds, seen.node)) {
       continue;
@@ -84,10 +85,9 @@ void check_oversubscribed(const Subject& subject, Outcome& outcome) {
       explained.insert(explained.end(), group.nodes.begin(), group.nodes.end());
     }
   }
-  if (subject.snapshot.live && subject.analysis.seen.empty()) {
-    outcome.not_checked("the job's processes were not read");
+  if (subject.snapshot.live && live::live_job(subject, outcome) != nullptr) {
+    measure_waits(subject, IdSet::of(std::move(explained)), outcome);
   }
-  measure_waits(subject, IdSet::of(std::move(explained)), outcome);
 }
 
 }  // namespace

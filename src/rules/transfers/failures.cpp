@@ -50,8 +50,7 @@ std::string advice(const std::optional<Activity>& activity) {
   }
   if (activity->path == Path::ccl) {
     return "repeat with NCCL_P2P_DISABLE=1, then with NCCL_NET_GDR_LEVEL=LOC: if either cures it, ask the site to look "
-           "at "
-           "ACS and the IOMMU; if not, try other nodes";
+           "at ACS and the IOMMU; if not, try other nodes";
   }
   if (activity->sender == activity->receiver) {
     return "MPI had no part in this: run `rankscope node --level full` on that host, and look for GPU errors in dmesg";
@@ -124,6 +123,10 @@ void check_hung(const Subject& subject, Outcome& outcome) {
   });
 }
 
+std::string describe_wait(const Fault& fault) {
+  return fmt::format("rank {} on {} waited: {}", fault.rank, fault.host, fault.detail);
+}
+
 void add_absent_ranks(const Snapshot& snapshot, Outcome& outcome) {
   const IdSet& absent = snapshot.transfers.absent_ranks;
   Draft& draft = outcome.finding(std::string(stage::meet));
@@ -132,7 +135,7 @@ void add_absent_ranks(const Snapshot& snapshot, Outcome& outcome) {
       .note("such a rank did not start, ended or hung before its program, or does not share the report's directory")
       .help("see the job's standard error for that rank's own message, and write the report where every host can");
   for (const Fault& fault : snapshot.faults) {
-    draft.example(fmt::format("rank {} on {} waited: {}", fault.rank, fault.host, fault.detail));
+    draft.example(describe_wait(fault));
   }
 }
 
@@ -151,7 +154,7 @@ void check_lost(const Subject& subject, Outcome& outcome) {
     std::ranges::for_each(ranks, [&](int rank) { draft.on_rank(rank); });
     draft.say(fmt::format("a rank was lost in the stage \"{}\"", fault.stage))
         .example(fault.activity ? analysis::describe_activity(snapshot, *fault.activity) : "")
-        .example(fmt::format("rank {} on {} waited: {}", fault.rank, fault.host, fault.detail))
+        .example(describe_wait(fault))
         .note(
             "a rank of these hosts may have crashed or hung; they do not share the report's directory, so it could not "
             "say")

@@ -121,7 +121,7 @@ void check_awareness(const Subject& subject, Outcome& outcome) {
     return demand_awareness(subject, outcome);
   }
   const bool claimed = claims_gpu_support(snapshot);
-  const bool required = subject.demands("gpu-aware") || subject.demands("mpi-not-gpu-aware");
+  const bool required = subject.demands("mpi-not-gpu-aware");
   Draft& draft = outcome.finding().severity(claimed || required ? Severity::error : Severity::warning);
   for (int node = 0; node < std::ssize(snapshot.nodes); ++node) {
     draft.on(node, IdSet::range(0, std::ssize(snapshot.nodes[node].ranks) - 1));

@@ -7,6 +7,7 @@
 #include "analysis/avoidance.hpp"
 #include "analysis/nodes.hpp"
 #include "analysis/speeds.hpp"
+#include "analysis/times.hpp"
 #include "rankscope/stages.hpp"
 #include "rankscope/text.hpp"
 #include "rules/catalog.hpp"
@@ -229,8 +230,8 @@ class SlowLinks {
         .say(copy ? "copies between host and GPU reach less than a quarter of what PCIe is rated for"
                   : "transfers between nodes reach less than a quarter of what the fabric port is rated for")
         .example([&] {
-          return fmt::format("{}; its link carried {:.0f}% of its rating", describe(quantity, figure),
-                             100 * figure.share);
+          return fmt::format("{}; its link carried {} of its rating", describe(quantity, figure),
+                             analysis::percent(figure.share));
         })
         .help(copy ? copy_help
                    : "mend this report's other findings first; then check that the job uses each rank's nearest NIC");
