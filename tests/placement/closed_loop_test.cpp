@@ -200,7 +200,7 @@ TEST_F(ClosedLoop, OpenMpisOwnLauncher) {
         R"(-n 4 -x MY_TOKEN="${MY_TOKEN:?}" -x OMP_NUM_THREADS=8 --map-by ppr:4:node:PE=16 --bind-to core rankscope exec -- rankscope)"},
        {"gpu-remote", "-n 3 --map-by core --bind-to core --tag-output", "", "",
         "-n 3 --map-by ppr:3:node --bind-to none --tag-output rankscope exec --bind -- rankscope"}},
-      {.words = "mpirun.openmpi", .mpi = "openmpi"});
+      {.words = "mpirun.openmpi"});
 }
 
 TEST_F(ClosedLoop, Hydra) {

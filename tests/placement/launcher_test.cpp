@@ -2,18 +2,13 @@
 
 #include "probes/launcher/binding.hpp"
 #include "probes/launcher/slurm.hpp"
+#include "probes/process/task.hpp"
 #include "tests/placement/fixtures.hpp"
 
 namespace rankscope::test {
 namespace {
 
-Environment parse(std::string_view assignments) {
-  Environment environment;
-  for (const std::string_view word : split(assignments, ' ')) {
-    environment[std::string(word.substr(0, word.find('=')))] = word.substr(word.find('=') + 1);
-  }
-  return environment;
-}
+Environment parse(std::string_view assignments) { return probes::parse_variables(split(assignments, ' ')); }
 
 std::string detect(const std::string& assignments) {
   const probes::Launch launch = probes::detect_launch(parse(assignments));

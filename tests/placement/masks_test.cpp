@@ -1,7 +1,10 @@
 #include "knowledge/masks.hpp"
 
+#include <gtest/gtest.h>
+
+#include <algorithm>
+
 #include "rankscope/text.hpp"
-#include "tests/placement/fixtures.hpp"
 
 namespace rankscope::test {
 namespace {

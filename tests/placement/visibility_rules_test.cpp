@@ -1,4 +1,3 @@
-#include "rankscope/stages.hpp"
 #include "tests/placement/rules.hpp"
 
 namespace rankscope::test {
