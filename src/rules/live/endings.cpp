@@ -215,9 +215,10 @@ Rules ending_rules() {
        .severity = Severity::error,
        .origins = {Origin::run},
        .summary = "a rank died of its own signal, or aborted the job",
-       .fires = "The first rank to fail died of a fault or a signal that it raised itself, called `MPI_Abort`, or "
-                "exited with an error while others still needed it. The finding has its stack, from before any "
-                "handler ran. An exit status that leaves no rank behind is only a note.",
+       .fires = "The first rank to fail died of a fault such as SIGSEGV or of a signal that it raised itself, called "
+                "`MPI_Abort`, or exited with an error while others still needed it. For a crash or an abort the "
+                "finding has the rank's stack, as it was before any signal handler ran. If a rank exits with an error "
+                "and the other ranks also exit by themselves, that is only a note.",
        .silent = "The program handled the signal and went on, as Julia and Java do. Ranks that the launcher ends after "
                  "the first has died are not named.",
        .fix = "Read the stack from the innermost frame of the application. A build with `-g` adds source lines, and "
@@ -228,7 +229,7 @@ Rules ending_rules() {
        .origins = {Origin::run},
        .summary = "a rank was killed from outside",
        .fires = "The first rank to fail was ended by the kernel for lack of memory, by Slurm's time limit, or by a "
-                "signal from another process. The notes say where the ranks were waiting.",
+                "signal from another process. The notes say in which calls the ranks were waiting at that moment.",
        .silent = "Another rank failed first, or `--kill-after-stall` ended the job.",
        .fix = "Ask for more memory or time. If all ranks had been waiting for long, the job had stalled, and more time "
               "will not help.",

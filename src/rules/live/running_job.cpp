@@ -88,13 +88,13 @@ Rules running_job_rules() {
       {.id = "cpu-threads-stacked",
        .origins = {Origin::watch},
        .summary = "busy threads queue for some of a rank's CPUs while others idle",
-       .fires = "More busy threads are pinned to a mask than it has CPUs, although the rank has a CPU for each of its "
-                "busy threads. Threads that a pinned thread creates inherit its mask, and two threading runtimes "
-                "may each start from the first CPU.",
-       .silent = "The threads that share a mask are idle. A rank with too few CPUs altogether is left to "
-                 "`cpu-too-few`.",
-       .fix = "Let one layer pin threads, for example `OMP_PROC_BIND=spread OMP_PLACES=cores`, or none: within a "
-              "bound rank the kernel spreads them well.",
+       .fires = "Several busy threads of a rank are pinned to fewer CPUs than they need, although the rank as a whole "
+                "has a CPU for each busy thread. This happens because a thread inherits the binding of the thread "
+                "that creates it, or because two threading runtimes each pin their threads from the first CPU on.",
+       .silent = "The threads that share CPUs are idle. A rank with too few CPUs altogether is reported by "
+                 "`cpu-too-few` instead.",
+       .fix = "Let only one runtime pin the threads, for example with `OMP_PROC_BIND=spread OMP_PLACES=cores`. Or pin "
+              "none: within a bound rank the kernel spreads them well.",
        .check = check_threads_stacked},
   };
 }

@@ -168,13 +168,15 @@ Rules stall_rules() {
        .severity = Severity::error,
        .origins = {Origin::watch},
        .summary = "no rank gets any further",
-       .fires = "Every rank has stayed in one call for `--stall` seconds, or under `watch` for half of the time that "
-                "it looked. The finding says who waits where, and names the ranks outside MPI and NCCL, or all if "
-                "there are none. Under `watch` a stopped rank is enough. While a GPU is busy it is a warning, and "
-                "`--kill-after-stall` does not end the job.",
-       .silent = "A thread computes outside MPI and NCCL, a call returns, or I/O advances. So a loop that polls with "
-                 "`MPI_Test`, or spins in the application's own code, is not noticed. A job that went on again, or "
-                 "that is suspended as a whole, gets a note.",
+       .fires = "Every rank has stayed in one call for `--stall` seconds (300 by default), or under `watch` for half "
+                "of the time that it looked. The finding says where each rank waits. It names the ranks that are "
+                "outside MPI and NCCL, since the others wait for them, or all ranks if all are inside. Under `watch`, "
+                "one rank that a signal or a debugger has stopped is enough. While a GPU is busy the job may still be "
+                "working, so the finding is only a warning, and `--kill-after-stall` does not end the job.",
+       .silent = "Some thread computes outside MPI and NCCL, a call returns, or I/O advances. So a loop that polls "
+                 "with `MPI_Test`, or spins in the application's own code, is not noticed. A job that stalled and "
+                 "then went on, or that is suspended as a whole, gets only a note. MPI spins while it waits, so a "
+                 "deadlock in MPI is not checked unless stacks are read; `watch` needs `--trace` for that.",
        .fix = "If some ranks are outside MPI, find out what they wait for. If all are inside, compare their calls: a "
               "receive may lack its send, or a collective one of its ranks.",
        .check = check_stalled},

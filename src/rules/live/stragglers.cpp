@@ -178,13 +178,15 @@ Rules straggler_rules() {
       {.id = "rank-straggler",
        .origins = {Origin::watch},
        .summary = "ranks wait for a few others",
-       .fires = "Most ranks wait in MPI or NCCL at least twice as much as some others, and for a quarter of the time "
-                "more. The finding names those others, says what they do, and adds a slowed GPU, a shared core, a far "
-                "GPU or a whole slow host where the facts show one. Without stacks, it fires only for a rank that "
-                "nearly always sleeps outside MPI while the others run.",
-       .silent =
-           "All ranks wait alike, or the difference could be chance. A rank that waits for NCCL on its GPU counts "
-           "as waiting for the GPU.",
+       .fires = "Most ranks spend much more of their time waiting in MPI or NCCL than a few others do, so they are "
+                "probably waiting for those. A rank is such a straggler if its share of waiting is at most half of "
+                "the median rank's, and at least 25 percentage points lower. The finding names the stragglers and "
+                "says what they do. Where the facts show a cause, it adds that: a throttled GPU, a shared core, a GPU "
+                "in another NUMA domain, or a host all of whose ranks straggle. Without stacks, the rule fires only "
+                "for a rank that sleeps outside MPI for 90% of the time while most others run for 90% of it.",
+       .silent = "All ranks wait about equally, or the run was so short that the difference could be chance. Time in "
+                 "`MPI_Init` is left out. NCCL mostly waits on the GPU, and that counts as GPU time and not as "
+                 "waiting for other ranks.",
        .fix = "Mend the cause that the notes name. If there is none, the work is shared unevenly.",
        .check = check_straggler},
   };

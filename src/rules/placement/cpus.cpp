@@ -175,26 +175,29 @@ Rules cpu_rules() {
       {.id = "cpu-overlap",
        .origins = placed,
        .summary = "bound ranks share a CPU or a core",
-       .fires = "The masks of two bound ranks share a CPU, or they share a core although the job has a core for each.",
-       .silent =
-           "The ranks are unbound, or they all have the same whole NUMA domain, with a CPU for each of their threads.",
+       .fires = "Two bound ranks may run on the same CPU. The rule also fires if two ranks have different hardware "
+                "threads of one core, although the job has enough cores to give each rank its own.",
+       .silent = "The ranks are not bound at all. Ranks may also share a whole NUMA domain, if they all have the same "
+                 "CPUs and there is a CPU for each of their threads. The kernel then spreads them out.",
        .fix = "Run the suggested line, which gives each rank cores of its own.",
        .check = check_cpu_overlap},
       {.id = "cpu-unbound",
        .severity = Severity::note,
        .origins = placed,
        .summary = "ranks may move between NUMA domains",
-       .fires = "A rank may run on all of the job's CPUs, and those lie in several NUMA domains. The kernel can then "
-                "move it away from its memory and its GPU.",
-       .silent = "The job's CPUs lie in one domain.",
+       .fires = "A rank may run on all or nearly all of the job's cores on its node, and those lie in several NUMA "
+                "domains. The kernel can then move the rank away from its memory and its GPU.",
+       .silent = "The job's cores lie in one NUMA domain, or the rank drives several GPUs.",
        .fix = "Run the suggested line, which binds each rank.",
        .check = check_cpu_unbound},
       {.id = "cpu-spans-numa",
        .origins = placed,
        .summary = "a rank spans NUMA domains although it would fit in one",
-       .fires = "A bound rank has cores in several domains, and the job holds as many cores in one. "
-                "This happens when the cores of a rank do not divide those of a domain.",
-       .silent = "The rank's own GPUs span those domains too, or it has more cores than any domain.",
+       .fires = "A bound rank has cores in several NUMA domains, although the job holds that many cores within one "
+                "domain. This usually happens when the number of cores in a domain is not a multiple of the number "
+                "for each rank.",
+       .silent = "The rank uses several GPUs, which lie in those same domains, or it has more cores than the job "
+                 "holds in any one domain.",
        .fix = "Run the suggested line. It may leave a few cores idle, which costs less than remote memory.",
        .check = check_cpu_spans_numa},
       one_core_rule(),

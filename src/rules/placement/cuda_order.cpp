@@ -104,9 +104,11 @@ Rules cuda_order_rules() {
       {.id = "gpu-order-differs",
        .origins = {Origin::check, Origin::what_if},
        .summary = "CUDA numbers the GPUs differently from Slurm and nvidia-smi",
-       .fires = "`CUDA_VISIBLE_DEVICES` holds numbers, and CUDA, which puts the fastest GPU first, does not count in "
-                "PCI order.",
-       .silent = "The orders agree, or the mask holds UUIDs.",
+       .fires = "`CUDA_VISIBLE_DEVICES` names GPUs by number, and CUDA numbers this node's GPUs differently from "
+                "Slurm and `nvidia-smi`. Those two count in PCI order, while CUDA puts the fastest GPU first. A rank "
+                "can then get another GPU than was meant.",
+       .silent = "Both orders are the same, `CUDA_DEVICE_ORDER=PCI_BUS_ID` is set, or the variable names GPUs by "
+                 "UUID.",
        .fix = "Export `CUDA_DEVICE_ORDER=PCI_BUS_ID`, as `rankscope exec` does.",
        .check = check_gpu_order_differs},
   };

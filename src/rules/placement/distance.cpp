@@ -197,10 +197,13 @@ Rules gpu_distance_rules() {
       {.id = "gpu-remote",
        .origins = placed,
        .summary = "a rank runs on cores far from its GPU",
-       .fires = "The selected GPU is in no NUMA domain of the rank's cores, and the job's cores and GPUs allow better. "
-                "A rank that sees several GPUs is assumed to pick its local rank modulo their count; `--gpu-select` "
-                "changes that.",
-       .silent = "The node has one domain, or does not say where its GPUs are.",
+       .fires = "A rank's GPU is attached to a NUMA domain in which the rank has no core, and the job's cores and "
+                "GPUs would allow a better placement. Before a run, a rank that sees several GPUs is assumed to pick "
+                "its local rank modulo their number; `--gpu-select` changes that. In a running job, the GPU that it "
+                "really uses is judged.",
+       .silent = "The node has only one NUMA domain. If the machine does not say in which domain its GPUs are, the "
+                 "rule is not checked. A rank that no placement could bring closer is reported by `allocation-remote` "
+                 "instead.",
        .fix = "Run the suggested line, which binds each rank beside a GPU and exposes only that one through `rankscope "
               "exec`.",
        .check = check_gpu_remote},
@@ -208,28 +211,32 @@ Rules gpu_distance_rules() {
        .severity = Severity::note,
        .origins = placed,
        .summary = "a GPU on the rank's own L3 cache was available",
-       .fires = "The selected GPU is in the right domain, but another one is attached to the rank's own L3 group, as "
-                "on MI250X nodes.",
-       .silent =
-           "The nearer GPU already has its share of the ranks beside it, or the node tells no finer than domains.",
+       .fires = "A rank's GPU is in the right NUMA domain, but another GPU of the job is attached to the cores that "
+                "share the rank's L3 cache. Nodes with MI250X GPUs are built that way.",
+       .silent = "The nearer GPU is already used by its fair share of the ranks, all of which run beside it. On most "
+                 "machines nothing is known of a GPU's place but its NUMA domain, and the rule then finds nothing.",
        .fix = "Run the suggested line. The gain is small.",
        .check = check_gpu_not_nearest},
       {.id = "allocation-remote",
        .origins = placed,
        .summary = "the job's cores are far from its GPUs",
-       .fires = "A rank's GPU is in no NUMA domain of its cores, and the job's cores and GPUs allow nothing better. "
-                "Unequal shares of the GPUs count as better only if they leave no rank far. Every far rank is in this "
-                "finding or in gpu-remote.",
-       .silent = "The node has one domain, or does not say where its GPUs are.",
-       .fix = "Ask for whole nodes, as the suggested line does, or under Slurm for `--gres-flags=enforce-binding`.",
+       .fires = "A rank's GPU is attached to a NUMA domain in which the rank has no core, and no other placement on "
+                "the job's cores and GPUs would avoid that. Giving some GPUs more ranks than others counts as a way "
+                "out only if it brings every rank close to its GPU. A rank that is far from its GPU is reported "
+                "either here or by `gpu-remote`.",
+       .silent = "The node has only one NUMA domain. If the machine does not say in which domain its GPUs are, the "
+                 "rule is not checked.",
+       .fix = "Ask for whole nodes, as the suggested line does. Under Slurm, `--gres-flags=enforce-binding` asks for "
+              "the cores beside the job's GPUs instead.",
        .check = check_allocation_remote},
       {.id = "closest-mismatch",
        .origins = placed,
        .summary = "`--gpu-bind=closest` gave a far GPU",
-       .fires = "Slurm applied `closest`, the rank got only far GPUs, and the step holds one beside its cores. "
-                "Slurm goes by `Cores=` in gres.conf, so that is wrong.",
-       .silent = "Slurm's answer is merely coarser than hwloc's, or the step holds no near GPU. The rule applies only "
-                 "under that binding.",
+       .fires = "The step ran with `--gpu-bind=closest`, and a rank got only GPUs in other NUMA domains, although the "
+                "step holds one beside the rank's cores. Slurm takes the place of each GPU from `Cores=` in "
+                "gres.conf, so that entry is probably wrong.",
+       .silent = "The rank also got a near GPU, because gres.conf is only less exact than the hardware, or the step "
+                 "holds no GPU near the rank. The rule does not apply under any other binding.",
        .fix = "Have the administrators correct gres.conf; `rankscope node --gres` prints the lines. Until then run the "
               "suggested line, which does without Slurm's binding.",
        .check = check_closest_mismatch},

@@ -176,24 +176,25 @@ Rules launch_rules() {
       {.id = "launch-uneven",
        .origins = launched,
        .summary = "hosts without ranks, or unequal shares that leave GPUs idle",
-       .fires = "A host of the Slurm, PBS or LSF job has no rank, or a host has fewer ranks than another and than it "
-                "has GPUs.",
-       .silent = "No launcher is used, or the shares are unequal but every GPU has a rank.",
-       .fix = "Run the suggested line, which gives every host the same number of ranks and rounds the total up if it "
-              "must. "
-              "If several steps share the job on purpose, pass `--ignore launch-uneven`.",
+       .fires = "A host that the scheduler gave the job has no rank. The job's hosts are read from "
+                "`SLURM_JOB_NODELIST`, the file `$PBS_NODEFILE`, or `LSB_MCPU_HOSTS` or `LSB_HOSTS`. The rule also "
+                "fires if a host has fewer ranks than another host, and too few to use all of the job's GPUs there.",
+       .silent = "The program was started without a launcher, or the hosts have unequal numbers of ranks but no GPU "
+                 "is left over. Under PBS and LSF, a first host with one slot is taken for a launch node and may stay "
+                 "empty, if all other hosts have more slots and rank 0 runs elsewhere.",
+       .fix = "Run the suggested line. It spreads the ranks over all hosts, and rounds their number up if GPUs would "
+              "otherwise idle. If several steps share the job on purpose, pass `--ignore launch-uneven`.",
        .check = check_launch_uneven},
       {.id = "launch-env-differs",
        .origins = launched,
        .summary = "a setting or a library differs between hosts",
-       .fires =
-           "A variable of MPI, UCX, libfabric, NCCL, OpenMP, a GPU runtime or the loader, or a library of `--app`, "
-           "is not on some hosts what it is on most.",
-       .silent = "The variable differs by design: what Slurm or the launcher itself sets, GPU masks, NIC names, CPU "
-                 "lists, and whatever also "
-                 "differs among the ranks of one host.",
-       .fix = "Set the variable once, before the launcher, and have the launcher pass it on. Open MPI's `mpirun` needs "
-              "`-x NAME` for that.",
+       .fires = "A variable that steers MPI, UCX, libfabric, NCCL, OpenMP, a GPU runtime or the loader has different "
+                "values on different hosts, or is set only on some. The rule also fires if the program, or a library "
+                "that it loads, differs between hosts or between ranks.",
+       .silent = "The variable is meant to differ. That holds for what Slurm or the launcher sets, for GPU masks, NIC "
+                 "names and CPU lists, and for any variable that also differs among the ranks of one host.",
+       .fix = "Set the variable once, before the launcher, and have the launcher pass it on. Open MPI's `mpirun` "
+              "needs `-x NAME` for that. For a library, load the same modules on every host.",
        .check = check_launch_env_differs},
   };
 }

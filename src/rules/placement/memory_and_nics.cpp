@@ -147,20 +147,22 @@ Rules memory_and_nic_rules() {
       {.id = "memory-remote",
        .origins = placed,
        .summary = "a rank's memory is in another NUMA domain",
-       .fires = "The memory policy binds to or prefers only domains in which the rank has no core. "
-                "Under `watch`, also when over three quarters of at least 64 MiB lie there.",
-       .silent = "Memory is interleaved, or the policy names memory without CPUs, such as a GPU's.",
+       .fires = "A rank's memory policy binds it to, or prefers, only NUMA domains in which the rank has no core. In "
+                "a running job the rule also fires if a rank has at least 64 MiB of memory, and over three quarters "
+                "of it lie in such domains.",
+       .silent = "The policy interleaves the memory, or names memory that has no CPUs of its own, such as a GPU's.",
        .fix = "Drop `numactl --membind` or `--mem-bind`, as the suggested line does: by default memory comes from the "
               "rank's own domain.",
        .check = check_memory_remote},
       {.id = "nic-remote",
        .origins = placed,
        .summary = "a rank is held to a NIC in another NUMA domain",
-       .fires = "`UCX_NET_DEVICES` or `OMPI_MCA_btl_openib_if_include` names only far NICs, while one in the rank's "
-                "own domain is up. Or Cray MPICH's `MPICH_OFI_NIC_POLICY` gives a rank a far one; under its default, "
-                "`BLOCK`, that is a note.",
-       .silent =
-           "The node has one fabric NIC, the near port is a management port, or no variable says which NIC is used.",
+       .fires = "A rank is told to use only NICs in other NUMA domains, although a fabric NIC in its own domain is "
+                "up. The NICs are read from `UCX_NET_DEVICES` or `OMPI_MCA_btl_openib_if_include`. Under Cray MPICH "
+                "they follow from `MPICH_OFI_NIC_POLICY`, `MPICH_OFI_NIC_MAPPING` and `MPICH_OFI_NUM_NICS`. If no "
+                "policy is set there, the default `BLOCK` is assumed, and the finding is only a note.",
+       .silent = "The node has only one NUMA domain or one fabric NIC, or the nearer port is a management port. If no "
+                 "variable says which NIC a rank uses, the rule is not checked.",
        .fix = "Leave the choice to the library, as the suggested line does, or name each rank's own NIC; `rankscope "
               "plan` lists them. Under Cray MPICH, set `MPICH_OFI_NIC_POLICY=NUMA`.",
        .check = check_nic_remote},

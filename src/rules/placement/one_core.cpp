@@ -98,12 +98,15 @@ Rule one_core_rule() {
           .origins = {Origin::check, Origin::what_if},
           .summary = "a rank with a GPU has only one core",
           .fires =
-              "A rank with a GPU is bound to one core, although the job's cores, or those that go with its share "
-              "of the node's GPUs, would give each rank four or more. `srun` without `-c` does that, and so does "
-              "Open MPI's `mpirun` for one or two ranks.",
+              "A rank with a GPU is bound to one core, although it could have four or more. That count comes "
+              "from sharing out the cores that the job holds, or as large a part of the node's cores as the job "
+              "has of its GPUs. `srun` without `-c` gives each rank one core, and so does Open MPI's `mpirun` "
+              "for one or two ranks.",
           .silent =
-              "The program is not known to be a script, and the one core is a choice: `OMP_NUM_THREADS` asks for no "
-              "more, Slurm's `map_cpu` lists it, or a placement file has no `granted.cpus`.",
+              "The single core looks deliberate: `OMP_NUM_THREADS` is set and asks for no more, Slurm's "
+              "`map_cpu` lists the core, or a placement file has no `granted.cpus`. These exceptions do not "
+              "hold for an interpreter such as Python, whose data loaders are further processes. A rank with "
+              "more threads than CPUs is reported by `cpu-too-few` instead.",
           .fix =
               "Run the suggested line, which shares out the cores. A program with one thread and no data loaders "
               "gains little.",

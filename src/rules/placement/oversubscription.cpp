@@ -97,13 +97,14 @@ Rules oversubscription_rules() {
       {.id = "cpu-oversubscribed",
        .origins = placed,
        .summary = "busy threads have to take turns on a node's cores",
-       .fires = "A node's ranks together have more busy threads than CPUs, whether they are bound or not. Before the "
-                "run, the count is `OMP_NUM_THREADS`. In a running job it also fires if busy threads wait for a core "
-                "for a quarter of the time, as they do beside another job. Threads that spin while they wait for each "
-                "other can then make a job a hundred times slower.",
-       .silent =
-           "The further threads are helpers that sleep. One rank with more threads than CPUs is left to `cpu-too-few`.",
-       .fix = "Start so many ranks and threads that each has a CPU, and keep other work off those CPUs.",
+       .fires = "The ranks of a node together have more busy threads than CPUs, whether they are bound or not. Before "
+                "a run, the number of threads is taken from `OMP_NUM_THREADS`. In a running job the rule also fires "
+                "if a rank's busy threads wait for a core for a quarter of the time and at least 0.4 s, as they do "
+                "when another job uses the same CPUs. Threads that spin while they wait for each other can then make "
+                "a job a hundred times slower.",
+       .silent = "The extra threads are helpers that sleep. A rank whose own CPUs are too few for its threads is "
+                 "reported by `cpu-too-few` instead.",
+       .fix = "Start no more ranks and threads than there are CPUs, and keep other work off those CPUs.",
        .check = check_oversubscribed},
   };
 }

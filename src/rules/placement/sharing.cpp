@@ -236,33 +236,39 @@ Rules sharing_rules() {
       {.id = "gpu-shared-while-idle",
        .origins = placed,
        .summary = "ranks share a GPU while another of the job has none",
-       .fires = "Two ranks select the same GPU, and the job holds one on that node that no rank selects.",
-       .silent = "Every GPU has a rank. GPUs are told apart by address, so \"device 0\" may be another for each rank.",
-       .fix = "Run the suggested line, which uses every GPU. `--gpu-bind=closest` does not: it follows the cores.",
+       .fires = "Two or more ranks use the same GPU, while the job holds another GPU on that node which no rank uses.",
+       .silent = "Every GPU of the job has a rank. GPUs are told apart by their PCI address, so ranks that each call "
+                 "their own GPU device 0 do not count as sharing.",
+       .fix = "Run the suggested line, which spreads the ranks over the GPUs. `--gpu-bind=closest` does not do that: "
+              "it gives ranks on neighbouring cores the same GPU.",
        .check = check_gpu_shared_while_idle},
       {.id = "gpu-exclusive-shared",
        .severity = Severity::error,
        .origins = launched,
        .summary = "ranks share a GPU that admits one process",
-       .fires = "Two ranks select a GPU in exclusive compute mode, so the second cannot create its context. "
-                "Or their program uses NCCL or RCCL, which refuses two ranks on one GPU.",
-       .silent = "An MPS server holds the GPU, `CUDA_MPS_PIPE_DIRECTORY` is set, or the program loads no GPU runtime. "
-                 "For NCCL, the ranks' `NCCL_HOSTID` differ, or `NCCL_MULTI_RANK_GPU_ENABLE` is set.",
-       .fix = "Give each rank its own GPU. In exclusive mode, MPS helps too.",
+       .fires = "Two ranks use a GPU that is in exclusive compute mode, so the second cannot create its context. The "
+                "rule also fires in any compute mode if their program uses NCCL or RCCL, which refuse two ranks on "
+                "one GPU.",
+       .silent = "Exclusive mode does no harm if an MPS server holds the GPU, `CUDA_MPS_PIPE_DIRECTORY` is set, or "
+                 "the program loads no GPU runtime. NCCL accepts ranks whose `NCCL_HOSTID` differ, or for which "
+                 "`NCCL_MULTI_RANK_GPU_ENABLE` is on.",
+       .fix = "Give each rank its own GPU. If exclusive mode is the cause, you can also start NVIDIA's Multi-Process "
+              "Service (MPS) on each node.",
        .check = check_gpu_exclusive_shared},
       {.id = "gpu-busy",
        .origins = {Origin::check, Origin::watch},
        .summary = "a process outside the job uses its GPU",
-       .fires = "The driver lists a process on a rank's GPU that does not belong to the job.",
-       .silent = "The process is the MPS server or a display, or it is on a GPU that no rank selects.",
+       .fires = "The GPU driver lists a process that does not belong to the job on a GPU that one of the ranks uses.",
+       .silent = "The process is an MPS server or drives a display, or it runs on a GPU that no rank uses.",
        .fix = "End the process if it is yours. Otherwise use other GPUs, or tell the administrators.",
        .check = check_gpu_busy},
       {.id = "gpu-memory-short",
        .severity = Severity::error,
        .origins = {Origin::check, Origin::what_if},
        .summary = "the ranks of a GPU need more memory than is free",
-       .fires = "`--gpu-memory`, times the ranks that share a GPU, exceeds its free memory.",
-       .silent = "The memory suffices. Without `--gpu-memory`, the rule is not checked.",
+       .fires = "The memory that `--gpu-memory` states for each rank, times the number of ranks on a GPU, is more "
+                "than that GPU has free.",
+       .silent = "Every GPU has enough free memory for its ranks. Without `--gpu-memory`, the rule is not checked.",
        .fix = "Put fewer ranks on each GPU, use more nodes, or free the memory that other processes hold.",
        .check = check_gpu_memory_short},
   };

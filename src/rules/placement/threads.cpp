@@ -115,22 +115,22 @@ Rules thread_rules() {
       {.id = "cpu-too-few",
        .origins = placed,
        .summary = "a rank has more threads than CPUs",
-       .fires =
-           "`OMP_NUM_THREADS`, or in a running job the number of busy threads, exceeds the CPUs of the rank's mask "
-           "or of its cgroup's quota. "
-           "`OMP_PROC_BIND` can cause that, since threads which are not OpenMP's inherit the main thread's one core. "
-           "Or a Slurm task has one core although the job asked for more with `-c`.",
-       .silent = "The further threads are a runtime's idle helpers. The rule does not apply where nothing states a "
-                 "number of threads.",
+       .fires = "A rank has more threads than the CPUs to which it is bound, or than its cgroup's CPU quota can run. "
+                "Before a run the number of threads is `OMP_NUM_THREADS`, and in a running job the busy threads are "
+                "counted. `OMP_PROC_BIND` can be the cause: it pins the main thread to one core, and threads that "
+                "other libraries start inherit that core. The rule also fires if a rank has fewer CPUs than the GPUs "
+                "that it drives, or if a Slurm task got one core although the job asked for more with `-c`.",
+       .silent = "The extra threads are idle, as the helper threads of MPI and GPU runtimes mostly are. Before a run, "
+                 "threads are not counted unless `OMP_NUM_THREADS` is set.",
        .fix = "Run the suggested line, which shares out all the cores it can and lowers `OMP_NUM_THREADS` if they are "
               "still too few. Always give `srun` its own `-c`.",
        .check = check_cpu_too_few},
       {.id = "cpu-rebound",
        .origins = launched,
        .summary = "`MPI_Init` changed a rank's CPUs",
-       .fires = "The mask after `MPI_Init` is not the one that the launcher set. Some MPI libraries pin ranks by "
+       .fires = "After `MPI_Init` a rank is bound to other CPUs than it was before. Some MPI libraries pin ranks by "
                 "themselves, without regard to GPUs or threads.",
-       .silent = "The mask is unchanged.",
+       .silent = "`MPI_Init` leaves the binding as it was, or the program needs no MPI.",
        .fix = "Run the suggested line, which binds the ranks and turns the library's pinning off "
               "(`MV2_ENABLE_AFFINITY=0`, `I_MPI_PIN=0`).",
        .check = check_cpu_rebound},

@@ -263,36 +263,40 @@ Rules visibility_rules() {
        .severity = Severity::error,
        .origins = placed,
        .summary = "a rank sees no GPU",
-       .fires = "A rank sees no GPU on a node or in a job that has some. The finding names the layer that hid them: "
-                "the scheduler, the device cgroup, a mask or the runtime.",
-       .silent = "No node of the job has a GPU. That is only noted. The rule does not apply to a compiled program that "
-                 "loads no GPU runtime.",
+       .fires = "A rank sees no GPU, although its node or its job has some. The finding says what hid them: the "
+                "scheduler, the device cgroup, a mask such as `CUDA_VISIBLE_DEVICES`, or a GPU runtime that does not "
+                "load.",
+       .silent = "The program is a compiled one that loads no GPU runtime. If the nodes have no GPU at all, there is "
+                 "only a note.",
        .fix = "Ask the scheduler for GPUs, unset the mask or load the driver's libraries, as the finding says. For a "
-              "CPU job on a GPU node, name its program, or pass `--ignore gpu-none-visible`.",
+              "CPU job on a GPU node, give its command after `--`, or pass `--ignore gpu-none-visible`.",
        .check = check_gpu_none_visible},
       {.id = "gpu-mask-invalid",
        .severity = Severity::error,
        .origins = placed,
        .summary = "a visibility mask loses GPUs",
-       .fires = "A mask has an entry that the runtime rejects, or names more devices than the runtime then finds. "
-                "On AMD GPUs, `HIP_VISIBLE_DEVICES` or else `CUDA_VISIBLE_DEVICES` counts from 0 within what "
-                "`ROCR_VISIBLE_DEVICES` left.",
-       .silent = "The second mask keeps all that the first left, or counts within it; the variable is for another "
-                 "vendor; or the program loads "
-                 "no GPU runtime.",
+       .fires = "A mask such as `CUDA_VISIBLE_DEVICES` has an entry that the runtime rejects, or names more GPUs than "
+                "the runtime then finds. CUDA, ROCr and HIP drop everything from a bad entry on, while Level Zero "
+                "skips only that entry. A mask counts from 0 among the GPUs that the device cgroup leaves. On AMD "
+                "GPUs two masks can be stacked: `HIP_VISIBLE_DEVICES`, or else `CUDA_VISIBLE_DEVICES`, counts from 0 "
+                "among the GPUs that `ROCR_VISIBLE_DEVICES` leaves.",
+       .silent = "The variable is for another vendor's GPUs, or the program loads no GPU runtime. A stacked mask may "
+                 "list too many GPUs, as long as it keeps all that the first mask leaves.",
        .fix = "Run the suggested line: `rankscope exec` sets one mask and clears the others.",
        .check = check_gpu_mask_invalid},
       {.id = "gpu-select-invalid",
        .severity = Severity::error,
        .origins = {Origin::check, Origin::what_if},
        .summary = "a rank would open a device number that it does not have",
-       .fires = "Under `--gpu-select local-rank-exact`, which is the default for PyTorch and JAX scripts, or a list of "
-                "indexes, a rank's number is beyond the GPUs that it sees. So is that of a worker that it starts "
-                "through torchrun. `--gpus-per-task=1` and a mask for each rank are the usual causes.",
-       .silent = "The policy takes a modulo, as `local-rank` does. That is also assumed of a script that takes one, "
-                 "opens device 0 or the default one, or sets a mask itself.",
-       .fix = "Run the suggested line, which leaves every rank all of the job's GPUs on its node. Start no more ranks "
-              "there than that.",
+       .fires = "A rank, or a worker that it starts through torchrun, would open a device number beyond the GPUs that "
+                "it sees. The number is the local rank under `--gpu-select local-rank-exact`, which is the default "
+                "for PyTorch and JAX scripts, or else comes from a list given to that option. The usual causes are "
+                "`--gpus-per-task=1` and a mask that leaves each rank one GPU.",
+       .silent = "The program takes its local rank modulo the number of GPUs, as `--gpu-select local-rank` assumes. "
+                 "That is also assumed of a script whose text takes such a modulo, opens only device 0 or the default "
+                 "device, or sets a mask itself.",
+       .fix = "Run the suggested line, which lets every rank see all of the job's GPUs on its node. Start no more "
+              "ranks on a node than the job has GPUs there.",
        .check = check_gpu_select_invalid},
   };
 }

@@ -14,8 +14,8 @@ namespace rankscope::rules::transfers {
 namespace {
 
 constexpr std::string_view repeat_elsewhere =
-    "Repeat the run on other nodes. A fault that follows the MPI is the library's: change the transport or the "
-    "version. One that stays with the hosts is theirs: exclude them and send the report to the site.";
+    "Repeat the run on other nodes. If the fault comes back there, the library is the likely cause: try another "
+    "transport or version. If it happens only on these hosts, exclude them and send the report to the site.";
 
 constexpr std::string_view meeting_advice =
     "without MPI the ranks talk over TCP, as NCCL does at its start: let the job's hosts reach each other's ports";
@@ -186,28 +186,33 @@ Rules failure_rules() {
        .severity = Severity::error,
        .origins = {Origin::check},
        .summary = "a transfer crashed or returned an error",
-       .fires = "A rank got a fatal signal or an error from MPI, NCCL or the GPU, or was killed. The finding gives the "
-                "operation, size, memory kind and pair, since the rank that dies is not always the one at fault.",
-       .silent = "MPI died of device memory in the awareness test, which is mpi-not-gpu-aware's to report.",
+       .fires = "During the tests a rank got a fatal signal, was killed, or got an error from MPI, NCCL or the GPU "
+                "runtime. The finding gives the operation, its size, the kind of memory and both ranks, since the "
+                "rank that dies is not always the one at fault.",
+       .silent = "MPI crashed on a GPU buffer in the test of GPU awareness. That is reported by `mpi-not-gpu-aware` "
+                 "instead.",
        .fix = repeat_elsewhere,
        .check = check_crashed},
       {.id = "transfer-hung",
        .severity = Severity::error,
        .origins = {Origin::check},
        .summary = "a transfer did not finish",
-       .fires =
-           "A stage outlasted `--timeout`. Both ends of a hung transfer look alike, so the finding names the pair.",
-       .silent = "A rank crashed and its partner was left waiting, or may have, which is rank-lost's to report.",
+       .fires = "A stage of the tests took longer than `--timeout`. Both ends of a hung transfer look alike, so the "
+                "finding names both ranks.",
+       .silent = "The wait began because another rank crashed, which `transfer-crashed` reports. If the other rank's "
+                 "host could not have told of a crash, `rank-lost` reports the wait instead.",
        .fix = repeat_elsewhere,
        .check = check_hung},
       {.id = "rank-lost",
        .severity = Severity::error,
        .origins = {Origin::check},
        .summary = "a rank stopped answering, and could not say why",
-       .fires = "A stage outlasted `--timeout` while waiting for a host that does not share the report's directory. A "
-                "crash there looks like a hang from outside. The finding names the ranks that it may have been. "
-                "In a job without MPI, it also names the ranks that never joined.",
-       .silent = "The hosts of the transfer share the directory: the fault is then transfer-crashed or transfer-hung.",
+       .fires = "A stage of the tests took longer than `--timeout`, while it waited for a host that does not share "
+                "the report's directory. Ranks tell of a crash through that directory, so a crash on such a host "
+                "looks like a hang. The finding names the ranks that may have failed. In a job without MPI, the rule "
+                "also names ranks that never joined the others.",
+       .silent = "The hosts of the transfer share the report's directory. The fault is then reported by "
+                 "`transfer-crashed` or `transfer-hung`.",
        .fix = "Read the job's standard error, where a rank that crashed names itself and the operation. To have that "
               "in the report, put `--json` on a file system that all hosts share.",
        .check = check_lost},
@@ -215,9 +220,11 @@ Rules failure_rules() {
        .severity = Severity::error,
        .origins = {Origin::check, Origin::node},
        .summary = "data arrived damaged",
-       .fires = "A buffer did not hold what was sent, or the guard bytes around it were overwritten.",
-       .silent =
-           "MPI moved host memory on one side and device memory on the other, which is mpi-not-gpu-aware's to report.",
+       .fires = "After a transfer or a copy, the receiving buffer did not hold what was sent, or the guard bytes "
+                "around it were overwritten. `--level full` tries more patterns, such as pointers into the middle of "
+                "a buffer, reallocated buffers and many messages in flight.",
+       .silent = "The data are wrong because MPI took a GPU buffer for host memory on one side of the transfer. That "
+                 "is reported by `mpi-not-gpu-aware` instead.",
        .fix = repeat_elsewhere,
        .check = check_corrupt},
   };

@@ -225,26 +225,29 @@ Rules gpu_path_rules() {
       {.id = "mpi-not-gpu-aware",
        .origins = {Origin::check, Origin::run},
        .summary = "MPI treats device memory as host memory",
-       .fires =
-           "A send, broadcast, allreduce or all-to-all read or wrote a GPU buffer with the CPU, which would crash an "
-           "application. The finding lists the operations and names the cause: the build, a switch, `UCX_TLS` or a "
-           "missing plug-in. It is an error if the MPI claims GPU support or `--require gpu-aware` was given. Under "
-           "`run` it is an error, and fires when a rank crashes in an MPI call at an address in GPU memory.",
-       .silent = "There is no GPU, or the program needs no MPI. Where the CPU can read device memory, an unaware MPI "
-                 "works but is slow, which is "
-                 "transfer-aware-slower's to judge.",
-       .fix =
-           "Open MPI: `--mca opal_cuda_support 1`, and `cuda` or `rocm` in `UCX_TLS`. MPICH: `MPIR_CVAR_ENABLE_GPU=1`. "
-           "Cray MPICH: `MPICH_GPU_SUPPORT_ENABLED=1` and the GTL library. MVAPICH: `MV2_USE_CUDA=1` or "
-           "`MVP_ENABLE_GPU=1`. Intel MPI: `I_MPI_OFFLOAD=1`. Spectrum MPI: `jsrun --smpiargs=-gpu`. An application "
-           "that stages its messages through host memory needs none of this: `--ignore` the rule.",
+       .fires = "MPI was given a GPU buffer and read or wrote it with the CPU, which would crash an application. "
+                "Send, broadcast, allreduce and all-to-all are each tested at 8 B, 64 KiB and 4 MiB, within a node "
+                "and between nodes. The finding lists those that fail and names the cause: how MPI was built, a "
+                "setting, `UCX_TLS` or a missing plug-in. It is an error if the MPI claims GPU support or `--require "
+                "gpu-aware` was given. Under `run` nothing is tested; there the rule gives an error when a rank "
+                "crashes in an MPI call at an address in GPU memory.",
+       .silent = "There is no GPU, or the program needs no MPI. Where the CPU can read the GPU's memory, as on an "
+                 "MI300A, the data arrive even if MPI is not GPU-aware. The rule then passes only if MPI claims GPU "
+                 "support and is not slower than staging through the host; otherwise it is not checked.",
+       .fix = "Turn on the MPI's GPU support. Open MPI needs `--mca opal_cuda_support 1`, and `cuda` or `rocm` in "
+              "`UCX_TLS` if that is set. MPICH needs `MPIR_CVAR_ENABLE_GPU=1`, and Cray MPICH "
+              "`MPICH_GPU_SUPPORT_ENABLED=1` and its GTL library. MVAPICH needs `MV2_USE_CUDA=1` or "
+              "`MVP_ENABLE_GPU=1`, Intel MPI `I_MPI_OFFLOAD=1`, and Spectrum MPI `jsrun --smpiargs=-gpu`. If the "
+              "application copies its messages to host memory itself, pass `--ignore mpi-not-gpu-aware`.",
        .check = check_awareness},
       {.id = "mpi-ipc-blocked",
        .origins = {Origin::check},
        .summary = "ranks of a node cannot open each other's GPU memory",
-       .fires = "A rank tried to open its neighbour's GPU buffer and was refused. GPU-aware MPI and NCCL then crash or "
-                "copy through the host. Device cgroups and separate namespaces are the usual causes.",
-       .silent = "The ranks are isolated but IPC works, or the hardware has no path between the two GPUs.",
+       .fires = "A rank tried to open the GPU buffer of another rank on its node through the GPU runtime's IPC, and "
+                "was refused. GPU-aware MPI and NCCL then crash, or copy through the host. The usual causes are a "
+                "device cgroup for each task, and a container for each rank.",
+       .silent = "IPC works, even if each rank sees only its own GPU. A refusal is also no fault if the hardware has "
+                 "no path between the two GPUs, or one is a MIG slice.",
        .fix =
            "Drop Slurm's GPU binding and start the program through `rankscope exec`, or add "
            "`--gres-flags=allow-task-sharing` (Slurm 23.11.4 on, whole nodes). Give containers the host's PID and IPC "
@@ -253,8 +256,10 @@ Rules gpu_path_rules() {
       {.id = "transfer-aware-slower",
        .origins = {Origin::check},
        .summary = "handing GPU buffers to MPI is slower than staging them",
-       .fires = "At the largest size measured, the GPU-aware path reaches less than four fifths of the staged one.",
-       .silent = "The difference is within the spread of the samples.",
+       .fires = "At the largest message size that was measured, handing GPU buffers to MPI reaches less than 80% of "
+                "the bandwidth of staging, which copies each message through pinned host memory. "
+                "`aware_slower_fraction` in the site file changes that limit.",
+       .silent = "The shortfall is small enough to be explained by the spread of the samples.",
        .fix =
            "Let MPI use its GPU transports: IPC within a node, GPUDirect RDMA between nodes. Until then, stage large "
            "messages through pinned host memory.",

@@ -305,18 +305,24 @@ Rules slow_link_rules() {
       {.id = "transfer-slow",
        .origins = {Origin::check, Origin::node},
        .summary = "a node, GPU, NIC or link is much slower than it should be",
-       .fires =
-           "A rank sends, receives or answers more slowly than its peers with two partners that are each fast with "
-           "someone else; or a link between GPUs, or a GPU's copies with the host, are slower than their like. Those "
-           "hosts are blamed. No host is blamed where a figure falls short of `--baseline` or the site file, or of a "
-           "quarter of what its PCIe link or fabric port is rated for. Slow means below 50% to 75%, according to the "
-           "measured spread, unless the site file sets `slow_fraction`.",
-       .silent =
-           "Links differ by design, a retest is fast, or a latency is longer by a few switch hops. Transfers through "
-           "shared memory, and between two ranks on one GPU, are not held against their peers. Traffic over TCP is "
-           "not held against the fabric's rating, which is net-tcp-fallback's to report.",
-       .fix = "Keep the job off the hosts that the report lists, as its help says, and have the site check cables, "
-              "ports and PCIe links.",
+       .fires = "Each bandwidth and latency is compared with those of like links in the same job. Between nodes, a "
+                "host is blamed if one of its ranks was never fast in sending, in receiving or in latency, and was "
+                "slow with two partners that were each fast with another rank. Within a node, a host is blamed if a "
+                "link between two GPUs, or a GPU's copies to or from the host, are slower than others that are wired "
+                "alike. A bandwidth is slow if, with its own spread added, it is below a limit of 50% to 75% of the "
+                "usual one; the closer the sound links agree, the higher the limit. A latency is slow above twice the "
+                "usual one, plus 3 microseconds between nodes. `slow_fraction` in the site file replaces both "
+                "factors. The rule also fires, but blames no host, if a figure falls as far short of `--baseline` or "
+                "of the site file. So it does if a pair of nodes reaches less than a quarter of what one pair reached "
+                "alone, or if host copies or transfers between nodes reach less than a quarter of what the PCIe link "
+                "or the fabric port is rated for.",
+       .silent = "The links differ by design, or a slow one was fast when it was tested again. Transfers through "
+                 "shared memory, or between two ranks on one GPU, are not compared with each other. Traffic over TCP "
+                 "is not compared with the fabric's rating; `net-tcp-fallback` reports it. If there are too few like "
+                 "links, and no rating, baseline or figure from the site file, the rule is not checked.",
+       .fix = "Keep the job off the hosts that the report lists, as the finding's help says, and have the site check "
+              "their cables, ports and PCIe links. Two hosts alone cannot show which of them is slow, so repeat such "
+              "a run with two more.",
        .check = check_slow},
   };
 }

@@ -41,11 +41,12 @@ Rules tcp_fallback_rules() {
       {.id = "net-tcp-fallback",
        .origins = {Origin::check},
        .summary = "MPI uses TCP although there is a fabric",
-       .fires = "Both nodes have a fabric port that is up, and most of a test's payload left through TCP sockets.",
-       .silent = "Only start-up traffic uses TCP. The rule does not apply on one node, or without a fabric.",
-       .fix =
-           "Unset what pins the transport (`UCX_TLS`, `UCX_NET_DEVICES`, `FI_PROVIDER`, `--mca btl`). In a container, "
-           "mount the host's fabric libraries.",
+       .fires = "The job's first two nodes each have an RDMA or Slingshot port that is up, and yet more than half of "
+                "the data that MPI sent between them went through TCP sockets.",
+       .silent = "MPI uses TCP only to start up. The rule does not apply on one node, or without a fabric. Ethernet "
+                 "ports below 25 Gbit/s do not count as a fabric.",
+       .fix = "Unset any setting that restricts MPI's choice of transport, such as `UCX_TLS`, `UCX_NET_DEVICES`, "
+              "`FI_PROVIDER` or `--mca btl`. In a container, mount the host's fabric libraries.",
        .check = check_tcp_fallback},
   };
 }
