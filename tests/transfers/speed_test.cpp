@@ -93,6 +93,18 @@ TEST(Speed, RoundsMeetTheSiteTheBaselineAndTheReferencePair) {
   EXPECT_THAT(only(slow).notes.at(0), HasSubstr("the reference pair"));
 }
 
+TEST(Speed, NcclsPairsOverSocketsNeedNotMatchOnePairAlone) {
+  Snapshot snapshot = ring_at(4);
+  Transfers& transfers = snapshot.transfers;
+  transfers.bandwidths = {reference(Scope::inter_node, 24)};
+  transfers.bandwidths[0].path = transfers.rounds[0].path = transfers.rounds[1].path = Path::ccl;
+  transfers.traffic = {.payload_bytes = 1 << 30, .tcp_bytes = 1 << 30};
+  EXPECT_THAT(only(snapshot).notes.at(0), HasSubstr("the reference pair")) << "only MPI used TCP";
+  transfers.traffic.reset();
+  transfers.ccl_routes = {{Scope::inter_node, {CclTransportKind::socket}, {0, 1, 2, 3}}};
+  EXPECT_TRUE(passes(snapshot));
+}
+
 TEST(Speed, ALatencyMayGrowByAFewHops) {
   const auto with_latency = [](double microseconds) {
     Snapshot snapshot = healthy_cluster(2, 1);
@@ -144,6 +156,16 @@ TEST(Copies, RanksThatShareAGpuAreJudgedByTheirSum) {
   EXPECT_TRUE(passes(snapshot, policy));
   snapshot.transfers.host_copies = {{0, {8}, {8}}, {1, {8}, {8}}};
   EXPECT_EQ(only(snapshot, policy).ranks, (IdSet{0, 1}));
+}
+
+TEST(Copies, ThoseFromBesideTheGpuAreNamedAsCopies) {
+  Snapshot snapshot = healthy_cluster(1, 1);
+  snapshot.transfers.best_host_copies = {{0, {27}, {27}}};
+  const Policy policy = against(snapshot);
+  snapshot.transfers.best_host_copies = {{0, {8}, {27}}};
+  const Finding finding = only(snapshot, policy);
+  EXPECT_EQ(finding.cause, "host copies");
+  EXPECT_THAT(finding.notes.at(0), HasSubstr("best-to-device: 8 GB/s; the baseline has 27"));
 }
 
 TEST(Copies, TheMedianOfTwoGpusLiesBetweenThem) {

@@ -5,6 +5,7 @@
 #include "analysis/nearness.hpp"
 #include "analysis/nic_policy.hpp"
 #include "analysis/settings.hpp"
+#include "analysis/times.hpp"
 #include "rules/catalog.hpp"
 #include "rules/placement/like_nodes.hpp"
 
@@ -50,8 +51,8 @@ Draft* find_remote_memory(const LikeNodes& group, int rank, const MemoryPolicy& 
                 .say(ranks_that("has most of its memory in other NUMA domains",
                                 "have most of their memory in other NUMA domains"))
                 .example([&] {
-                  return fmt::format("{}, but {:.0f}% of its memory lies elsewhere", group.describe(rank),
-                                     100 * fraction);
+                  return fmt::format("{}, but {} of its memory lies elsewhere", group.describe(rank),
+                                     analysis::percent(fraction));
                 });
   }
   return nullptr;
@@ -93,11 +94,8 @@ Draft* find_remote_nic(const LikeNodes& group, int rank, const std::vector<const
 
 /// Cray MPICH aborts under the policy NUMA if a rank spans domains.
 void suggest_nic_policy(const LikeNodes& group, Draft& draft) {
-  const auto spans = [&](const RankPlace& place) {
-    return std::ranges::count_if(group.topology.domains,
-                                 [&](const Domain& domain) { return domain.cpus.intersects(place.cpus); }) > 1;
-  };
-  if (std::ranges::any_of(group.places, spans)) {
+  if (std::ranges::any_of(IdSet::range(0, group.size() - 1).ids(),
+                          [&](int rank) { return group.spans_domains(rank); })) {
     draft.help(fmt::format("bind each rank within one NUMA domain, and set {}=NUMA", analysis::nic_policy_variable));
   }
   const bool limited = lookup(group.layout, 0, analysis::nic_count_variable).has_value();
@@ -149,20 +147,22 @@ Rules memory_and_nic_rules() {
       {.id = "memory-remote",
        .origins = placed,
        .summary = "a rank's memory is in another NUMA domain",
-       .fires = "The memory policy binds to or prefers only domains in which the rank has no core. "
-                "Under `watch`, also when over three quarters of at least 64 MiB lie there.",
-       .silent = "Memory is interleaved, or the policy names memory without CPUs, such as a GPU's.",
+       .fires = "A rank's memory policy binds it to, or prefers, only NUMA domains in which the rank has no core. In "
+                "a running job the rule also fires if a rank has at least 64 MiB of memory, and over three quarters "
+                "of it lie in such domains.",
+       .silent = "The policy interleaves the memory, or names memory that has no CPUs of its own, such as a GPU's.",
        .fix = "Drop `numactl --membind` or `--mem-bind`, as the suggested line does: by default memory comes from the "
               "rank's own domain.",
        .check = check_memory_remote},
       {.id = "nic-remote",
        .origins = placed,
        .summary = "a rank is held to a NIC in another NUMA domain",
-       .fires = "`UCX_NET_DEVICES` or `OMPI_MCA_btl_openib_if_include` names only far NICs, while one in the rank's "
-                "own domain is up. Or Cray MPICH's `MPICH_OFI_NIC_POLICY` gives a rank a far one; under its default, "
-                "`BLOCK`, that is a note.",
-       .silent =
-           "The node has one fabric NIC, the near port is a management port, or no variable says which NIC is used.",
+       .fires = "A rank is told to use only NICs in other NUMA domains, although a fabric NIC in its own domain is "
+                "up. The NICs are read from `UCX_NET_DEVICES` or `OMPI_MCA_btl_openib_if_include`. Under Cray MPICH "
+                "they follow from `MPICH_OFI_NIC_POLICY`, `MPICH_OFI_NIC_MAPPING` and `MPICH_OFI_NUM_NICS`. If no "
+                "policy is set there, the default `BLOCK` is assumed, and the finding is only a note.",
+       .silent = "The node has only one NUMA domain or one fabric NIC, or the nearer port is a management port. If no "
+                 "variable says which NIC a rank uses, the rule is not checked.",
        .fix = "Leave the choice to the library, as the suggested line does, or name each rank's own NIC; `rankscope "
               "plan` lists them. Under Cray MPICH, set `MPICH_OFI_NIC_POLICY=NUMA`.",
        .check = check_nic_remote},

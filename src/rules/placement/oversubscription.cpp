@@ -6,6 +6,7 @@
 #include "analysis/times.hpp"
 #include "rankscope/text.hpp"
 #include "rules/catalog.hpp"
+#include "rules/live/seen_job.hpp"
 #include "rules/placement/like_nodes.hpp"
 
 namespace rankscope::rules::placement {
@@ -56,7 +57,7 @@ bool crowds_itself(const LiveRank& rank) {
 
 void measure_waits(const Subject& subject, const IdSet& explained, Outcome& outcome) {
   for (const SeenRank& seen : subject.analysis.seen) {
-    const LiveRank& rank = subject.snapshot.live->ranks[seen.index];
+    const LiveRank& rank = live::record_of(subject, seen);
     if (explained.contains(seen.node) || crowds_itself(rank) || !outcome.known(rank.profile, seen.node) ||
         !outcome.known(rank.profile->queued_seconds, seen.node)) {
       continue;
@@ -84,10 +85,9 @@ void check_oversubscribed(const Subject& subject, Outcome& outcome) {
       explained.insert(explained.end(), group.nodes.begin(), group.nodes.end());
     }
   }
-  if (subject.snapshot.live && subject.analysis.seen.empty()) {
-    outcome.not_checked("the job's processes were not read");
+  if (subject.snapshot.live && live::live_job(subject, outcome) != nullptr) {
+    measure_waits(subject, IdSet::of(std::move(explained)), outcome);
   }
-  measure_waits(subject, IdSet::of(std::move(explained)), outcome);
 }
 
 }  // namespace
@@ -97,13 +97,14 @@ Rules oversubscription_rules() {
       {.id = "cpu-oversubscribed",
        .origins = placed,
        .summary = "busy threads have to take turns on a node's cores",
-       .fires = "A node's ranks together have more busy threads than CPUs, whether they are bound or not. Before the "
-                "run, the count is `OMP_NUM_THREADS`. In a running job it also fires if busy threads wait for a core "
-                "for a quarter of the time, as they do beside another job. Threads that spin while they wait for each "
-                "other can then make a job a hundred times slower.",
-       .silent =
-           "The further threads are helpers that sleep. One rank with more threads than CPUs is left to `cpu-too-few`.",
-       .fix = "Start so many ranks and threads that each has a CPU, and keep other work off those CPUs.",
+       .fires = "The ranks of a node together have more busy threads than CPUs, whether they are bound or not. Before "
+                "a run, the number of threads is taken from `OMP_NUM_THREADS`. In a running job the rule also fires "
+                "if a rank's busy threads wait for a core for a quarter of the time and at least 0.4 s, as they do "
+                "when another job uses the same CPUs. Threads that spin while they wait for each other can then make "
+                "a job a hundred times slower.",
+       .silent = "The extra threads are helpers that sleep. A rank whose own CPUs are too few for its threads is "
+                 "reported by `cpu-too-few` instead.",
+       .fix = "Start no more ranks and threads than there are CPUs, and keep other work off those CPUs.",
        .check = check_oversubscribed},
   };
 }

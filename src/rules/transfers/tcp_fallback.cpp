@@ -24,7 +24,7 @@ void check_tcp_fallback(const Subject& subject, Outcome& outcome) {
     return outcome.not_checked("no traffic between nodes was measured");
   }
   outcome.examined();
-  if (analysis::went_over_tcp(snapshot.transfers)) {
+  if (analysis::went_over_tcp(snapshot.transfers, Path::host)) {
     outcome.finding()
         .on(std::vector{0, 1})
         .say("MPI sends over TCP although the nodes have a fabric")
@@ -41,11 +41,12 @@ Rules tcp_fallback_rules() {
       {.id = "net-tcp-fallback",
        .origins = {Origin::check},
        .summary = "MPI uses TCP although there is a fabric",
-       .fires = "Both nodes have a fabric port that is up, and most of a test's payload left through TCP sockets.",
-       .silent = "Only start-up traffic uses TCP. The rule does not apply on one node, or without a fabric.",
-       .fix =
-           "Unset what pins the transport (`UCX_TLS`, `UCX_NET_DEVICES`, `FI_PROVIDER`, `--mca btl`). In a container, "
-           "mount the host's fabric libraries.",
+       .fires = "The job's first two nodes each have an RDMA or Slingshot port that is up, and yet more than half of "
+                "the data that MPI sent between them went through TCP sockets.",
+       .silent = "MPI uses TCP only to start up. The rule does not apply on one node, or without a fabric. Ethernet "
+                 "ports below 25 Gbit/s do not count as a fabric.",
+       .fix = "Unset any setting that restricts MPI's choice of transport, such as `UCX_TLS`, `UCX_NET_DEVICES`, "
+              "`FI_PROVIDER` or `--mca btl`. In a container, mount the host's fabric libraries.",
        .check = check_tcp_fallback},
   };
 }
