@@ -95,8 +95,11 @@ void test_under_load(Vendor vendor, double timeout_seconds, Snapshot& snapshot) 
                  .health;
     keep_loaded_links(watched, *results, *health);
     record_copies(std::move(*results), snapshot);
+  } else if (results.error().kind == FailureKind::system) {
+    // A probe that could not be started says nothing of the driver.
+    snapshot.transfers.omissions.push_back({std::string(stage::copies), results.error().text});
   } else {
-    const bool hung = probes::seconds_since(start) >= timeout_seconds;
+    const bool hung = results.error().kind == FailureKind::hung;
     snapshot.faults.push_back({.kind = hung ? FaultKind::hung : FaultKind::crashed,
                                .stage = std::string(stage::copies),
                                .host = snapshot.nodes.front().host,

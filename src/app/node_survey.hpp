@@ -10,8 +10,7 @@ namespace rankscope::app {
 void add_node_wide_facts(probes::NodeGpus gpus, probes::NodeHealth health, NodeFacts& facts);
 
 /// This node as `rankscope node` sees it, whatever the visibility masks say. Vendor code runs only in
-/// children, and each stage ends within the timeout. Only `Level::full` creates GPU contexts; its
-/// copies bear the GPU's index in `Node::gpus` in place of a rank.
+/// children, and each stage ends within the timeout. Only `Level::full` creates GPU contexts.
 Snapshot survey_node(Run run, double timeout_seconds);
 
 }  // namespace rankscope::app

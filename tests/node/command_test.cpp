@@ -147,6 +147,14 @@ TEST_F(NodeCommand, TheFullLevelFindsDamagedCopies) {
   EXPECT_EQ(outcome({}, "--level full --ignore transfer-slow"), "fail transfer-corrupt") << ran;
 }
 
+TEST_F(NodeCommand, CopiesThatCannotBeStartedBlameNoDriver) {
+  ran = run("mkdir -p tree/{bin,libexec/rankscope}; cp " + shell_quote(build_path("bin/rankscope")) + " tree/bin; cp " +
+            shell_quote(build_path("libexec/rankscope")) +
+            "/{gpu,health}-probe tree/libexec/rankscope; tree/bin/rankscope node --level full --json r.json");
+  EXPECT_EQ(box.jq("r.json", "[.verdict, .findings[].rule]"), R"(["incomplete"])") << ran;
+  EXPECT_THAT(box.jq("r.json", ".snapshot.transfers.omissions[].reason"), HasSubstr("copy-probe"));
+}
+
 TEST_F(NodeCommand, TheFullLevelReadsLinksUnderLoad) {
   if (box.run("unshare -rm mount --bind . /sys/bus/pci/devices").status != 0) {
     GTEST_SKIP() << "mount namespaces are not available";
