@@ -42,6 +42,12 @@ struct DeviceInstance {
 enum class RuntimeState { absent, stub, no_device, failed, ready };
 constexpr std::string_view spellings(RuntimeState) { return "absent, stub, no-device, failed, ready"; }
 
+// The codes that both probes and rules read. They are CUDA's, and HIP shares all but the first.
+constexpr int status_stub_library = 34;
+constexpr int status_insufficient_driver = 35;
+constexpr int status_no_device = 100;
+constexpr int status_invalid_device = 101;
+
 /// The outcome of loading one vendor's runtime.
 struct Runtime {
   Vendor vendor = Vendor::nvidia;

@@ -149,11 +149,6 @@ struct RuntimeTrial {
   RANKSCOPE_FIELDS(vendor, library, status, detail, runtime_version, driver_version);
 };
 
-// CUDA's error codes; HIP shares the last two.
-constexpr int status_stub_library = 34;
-constexpr int status_insufficient_driver = 35;
-constexpr int status_no_device = 100;
-
 struct OpenClDevice {
   std::string name;
   bool gpu = false;

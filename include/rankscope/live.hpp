@@ -155,7 +155,7 @@ struct Timeline {
 };
 
 struct LiveJob {
-  double age_seconds = 0;       ///< since the youngest rank started
+  double age_seconds = 0;       ///< since a node's youngest rank started; the longest of the nodes'
   int gpus_held = 0;            ///< that the scheduler or a mask set aside for it on the nodes that were read
   Fact<int> gpus_in_use;        ///< by any process of the job, rank or not
   std::vector<LiveRank> ranks;  ///< of each node in turn, by local rank

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <vector>
@@ -71,6 +72,10 @@ struct Topology {
 /// Whether two ids name the same device, or one names a part of the other.
 inline bool overlap(const GpuId& one, const GpuId& other) {
   return one.pci == other.pci && (!one.part || !other.part || one.part == other.part);
+}
+
+inline bool overlaps_any(const GpuId& one, const std::vector<GpuId>& others) {
+  return std::ranges::any_of(others, [&](const GpuId& other) { return overlap(one, other); });
 }
 
 /// Null if the node has no such function, or its GPUs are unknown.

@@ -34,7 +34,7 @@ class CudaApi final : public Api {
 
   /// CUDA answers "invalid device" to a mask that names a GPU twice.
   bool means_no_device(Status status) const override {
-    return status == error_no_device || status == error_invalid_device;
+    return status == status_no_device || status == status_invalid_device;
   }
 
   /// The primary context is the one that the CUDA runtime, and so an application, would use.

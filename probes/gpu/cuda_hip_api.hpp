@@ -61,8 +61,6 @@ using Context = void*;
 // clang-format on
 
 // Equal in both runtimes.
-constexpr int error_no_device = 100;
-constexpr int error_invalid_device = 101;
 constexpr int error_peer_already_enabled = 704;
 constexpr unsigned pinned_portable = 1;
 constexpr unsigned managed_attach_global = 1;
@@ -77,14 +75,12 @@ struct Numbers {
 constexpr Numbers cuda_numbers{18, 1000, 10};
 constexpr Numbers hip_numbers{16, 10'000'000, 100'000};
 
-constexpr int cuda_error_stub_library = 34;
 constexpr unsigned cuda_ipc_flags = 1;  ///< enables peer access when it is needed
 constexpr int cuda_attribute_compute_mode = 20;
 constexpr int cuda_compute_mode_exclusive = 3;
 constexpr int cuda_attribute_capability_major = 75;
 constexpr int cuda_attribute_capability_minor = 76;
 
-using HipErrorName = const char*(int status);
 constexpr int hip_copy_any_direction = 4;
 
 using HipGetProperties = int(void* properties, int device);

@@ -46,7 +46,7 @@ RuntimeState state_after(const Api& api, Status failed_start) {
   if (api.means_no_device(failed_start)) {
     return RuntimeState::no_device;
   }
-  const bool stub = api.vendor == Vendor::nvidia && failed_start == cuda_error_stub_library;
+  const bool stub = api.vendor == Vendor::nvidia && failed_start == status_stub_library;
   return stub ? RuntimeState::stub : RuntimeState::failed;
 }
 

@@ -2,7 +2,7 @@
 
 #include "knowledge/vendors.hpp"
 #include "probes/gpu/cuda_hip.hpp"
-#include "probes/gpu/partitions.hpp"
+#include "probes/system/gpu_drivers.hpp"
 #include "probes/system/sysfs.hpp"
 
 namespace rankscope::probes::cuda_hip {
@@ -11,8 +11,7 @@ namespace {
 class HipApi final : public Api {
  public:
   explicit HipApi(VendorLibrary loaded) : Api(Vendor::amd, hip_numbers, std::move(loaded)) {
-    auto* const error_name = reinterpret_cast<HipErrorName*>(library.symbol("hipGetErrorName"));
-    library.status_name = [error_name](Status status) { return error_name != nullptr ? error_name(status) : nullptr; };
+    library.name_statuses_by("hipGetErrorName");
   }
 
   Result<> identify(int device, const Uuid& uuid, ListedDevice& listed) const override {
@@ -27,8 +26,8 @@ class HipApi final : public Api {
 
   /// Before ROCm 6, HIP also says "invalid device" where it has no kernel driver to talk to.
   bool means_no_device(Status status) const override {
-    return status == error_no_device ||
-           (status == error_invalid_device && library.symbol(hip_abi_6.get_properties) == nullptr &&
+    return status == status_no_device ||
+           (status == status_invalid_device && library.symbol(hip_abi_6.get_properties) == nullptr &&
             !may_open(std::string(knowledge::row_of(vendor).kernel_interface)));
   }
 

@@ -23,6 +23,11 @@ Result<VendorLibrary> VendorLibrary::load(const std::string& name) {
 
 void* VendorLibrary::symbol(const char* name) const { return ::dlsym(handle_, name); }
 
+void VendorLibrary::name_statuses_by(const char* function) {
+  auto* const name = reinterpret_cast<const char* (*)(Status)>(symbol(function));
+  status_name = [name](Status status) { return name != nullptr ? name(status) : nullptr; };
+}
+
 Failure describe_failure(const VendorLibrary& library, const char* function, Status status) {
   if (status == not_exported) {
     return {FailureKind::unsupported, 0, fmt::format("{} does not export {}", library.path(), function)};

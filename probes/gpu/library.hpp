@@ -23,6 +23,8 @@ class VendorLibrary {
 
   /// The runtime's own name for a status, or null.
   std::function<const char*(Status)> status_name;
+  /// Takes `status_name` from the library's function that returns such a name, if it is exported.
+  void name_statuses_by(const char* function);
 
  private:
   void* handle_ = nullptr;

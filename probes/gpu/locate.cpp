@@ -2,11 +2,11 @@
 
 #include <dlfcn.h>
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <cstdlib>
 #include <vector>
 
+#include "probes/system/sysfs.hpp"
 #include "rankscope/text.hpp"
 
 namespace rankscope::probes {
@@ -58,7 +58,7 @@ Result<RuntimeFile> locate_runtime(Vendor vendor) {
   const std::string path = variable("LD_LIBRARY_PATH");
   for (const std::string_view directory : split(path, ':')) {
     for (const std::string& name : installed) {
-      if (::access(fmt::format("{}/{}", directory, name).c_str(), F_OK) == 0) {
+      if (sysfs::exists(fmt::format("{}/{}", directory, name))) {
         return RuntimeFile{name, true};
       }
     }

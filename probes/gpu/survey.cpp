@@ -1,18 +1,15 @@
 #include "probes/gpu/survey.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "knowledge/vendors.hpp"
 #include "probes/gpu/locate.hpp"
+#include "probes/system/sysfs.hpp"
 
 namespace rankscope::probes {
 namespace {
 
-bool has_interface(const knowledge::VendorRow& row) {
-  return ::access(std::string(row.kernel_interface).c_str(), F_OK) == 0;
-}
+bool has_interface(const knowledge::VendorRow& row) { return sysfs::exists(std::string(row.kernel_interface)); }
 
 /// Images shared by CPU and GPU nodes hold runtimes that take longer to load than the rest of a rank's work.
 std::optional<Runtime> outcome_without_loading(Vendor vendor) {

@@ -8,10 +8,8 @@
 #include <filesystem>
 #include <fstream>
 
-#include "probes/process/files.hpp"
 #include "probes/system/gpu_drivers.hpp"
 #include "probes/system/sysfs.hpp"
-#include "rankscope/text.hpp"
 
 namespace rankscope::probes {
 namespace {

@@ -6,7 +6,6 @@
 #include "knowledge/launchers.hpp"
 #include "probes/launcher/hosts.hpp"
 #include "probes/launcher/slurm.hpp"
-#include "rankscope/text.hpp"
 
 namespace rankscope::probes {
 namespace {

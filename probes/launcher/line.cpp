@@ -19,15 +19,15 @@ namespace {
 using Words = std::vector<std::string>;
 
 Words read_words(int pid, std::string_view file) {
-  const std::string text = read_file(fmt::format("/proc/{}/{}", pid, file)).value_or("");
+  const std::string text = read_file(proc_path(pid, file)).value_or("");
   const std::vector<std::string_view> words = split(text, '\0');
   return {words.begin(), words.end() - (text.ends_with('\0') ? 1 : 0)};
 }
 
-int parent_of(int pid) { return read_stat(fmt::format("/proc/{}", pid)).value_or(KernelTask()).parent; }
+int parent_of(int pid) { return read_stat(proc_path(pid, "")).value_or(KernelTask()).parent; }
 
 bool is_launcher(int pid, const knowledge::OptionsRow& row) {
-  return knowledge::starts_with_any(read_line(fmt::format("/proc/{}/comm", pid)).value_or(""), row.programs);
+  return knowledge::starts_with_any(read_line(proc_path(pid, "comm")).value_or(""), row.programs);
 }
 
 bool is_in_job(int pid, const Environment& environment) {
@@ -57,10 +57,9 @@ std::vector<int> find_launchers(const knowledge::OptionsRow& row, const Environm
 Words command_line_of(int pid) {
   Words words = read_words(pid, "cmdline");
   if (!words.empty() && words.front().ends_with("prterun")) {
-    std::error_code error;
-    const auto beside =
-        std::filesystem::read_symlink(fmt::format("/proc/{}/exe", pid), error).replace_filename("mpirun");
-    words.front() = std::filesystem::exists(beside, error) ? beside.string() : "mpirun";
+    const auto beside = std::filesystem::path(link_target(proc_path(pid, "exe"))).replace_filename("mpirun");
+    std::error_code missing;
+    words.front() = std::filesystem::exists(beside, missing) ? beside.string() : "mpirun";
   }
   return words;
 }

@@ -59,4 +59,9 @@ std::vector<KfdNode> kfd_nodes(const std::string& root) {
 
 std::string amd_partition_mode(const std::string& folder) { return sysfs::text(folder + "/current_compute_partition"); }
 
+bool is_partitioned(const std::string& folder) {
+  const std::string mode = amd_partition_mode(folder);
+  return mode.ends_with("PX") && mode != "SPX";
+}
+
 }  // namespace rankscope::probes

@@ -44,4 +44,7 @@ std::vector<KfdNode> kfd_nodes(const std::string& root);
 /// "SPX", "CPX" and so on; empty for a GPU that cannot be partitioned.
 std::string amd_partition_mode(const std::string& folder);
 
+/// Whether that mode splits the GPU, as all but SPX do.
+bool is_partitioned(const std::string& folder);
+
 }  // namespace rankscope::probes

@@ -2,9 +2,10 @@
 
 #include <unistd.h>
 
-#include <filesystem>
+#include <algorithm>
 
 #include "probes/process/files.hpp"
+#include "rankscope/names.hpp"
 #include "rankscope/text.hpp"
 
 namespace rankscope::probes::sysfs {
@@ -22,10 +23,7 @@ std::optional<std::uint64_t> leading_number(std::string_view text) {
 
 std::optional<std::uint64_t> number(const std::string& path) { return leading_number(text(path)); }
 
-std::string link_name(const std::string& path) {
-  std::error_code no_link;
-  return std::filesystem::read_symlink(path, no_link).filename();
-}
+std::string link_name(const std::string& path) { return std::string(file_name(link_target(path))); }
 
 std::string_view field(std::string_view lines, std::string_view key) {
   for (const std::string_view line : split(lines, '\n')) {

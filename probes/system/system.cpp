@@ -8,7 +8,6 @@
 
 #include "probes/process/files.hpp"
 #include "probes/system/sysfs.hpp"
-#include "rankscope/text.hpp"
 
 namespace rankscope::probes {
 namespace {

@@ -10,6 +10,9 @@
 /// Each command's options, and the function that carries it out. A failure is bad usage or input.
 namespace rankscope::app {
 
+/// `--timeout` for the launch that this process is part of.
+double default_timeout_seconds();
+
 struct CheckOptions {
   std::vector<std::string> command;
   bool run_wrappers = false;
@@ -132,6 +135,9 @@ struct ExplainOptions {
   bool markdown = false;
 };
 Result<Exit> run_explain(const ExplainOptions& options);
+
+/// For a command whose only file is `--json`. With "-" as its `path`, the JSON replaces the text.
+Result<> write_json_and_text(const std::optional<std::string>& path, std::string_view json, std::string_view text);
 
 /// Bad usage that every rank of a job meets alike. Only each node's first rank says so.
 Result<Exit> refuse_once_per_node(std::string cause);

@@ -7,17 +7,6 @@
 #include "rules/judge.hpp"
 
 namespace rankscope::app {
-namespace {
-
-Result<> show(const reports::Difference& difference, const DiffOptions& options) {
-  Result<> saved = options.json ? write_output(*options.json, reports::json::write(difference)) : Result<>();
-  if (!saved || options.json == "-") {
-    return saved;
-  }
-  return write_output("-", reports::difference_text(difference, options.long_text, wants_colour()));
-}
-
-}  // namespace
 
 Result<Exit> run_diff(const DiffOptions& options) {
   if (const Result<> allowed = check_output("--json", options.json, {options.before, options.after}); !allowed) {
@@ -35,7 +24,8 @@ Result<Exit> run_diff(const DiffOptions& options) {
   const reports::Difference difference =
       reports::compare_runs(rules::judge(std::move(before->snapshot), before->policy),
                             rules::judge(std::move(after->snapshot), after->policy));
-  return show(difference, options).map([&] {
+  const std::string text = reports::difference_text(difference, options.long_text, wants_colour());
+  return write_json_and_text(options.json, reports::json::write(difference), text).map([&] {
     return options.exit_code && !difference.changes.empty() ? Exit::findings : Exit::clean;
   });
 }

@@ -4,13 +4,13 @@
 
 #include <algorithm>
 
-#include "knowledge/masks.hpp"
 #include "knowledge/slurm_gpus.hpp"
+#include "knowledge/vendors.hpp"
 #include "plan/choice.hpp"
 #include "probes/health/mig.hpp"
 #include "probes/launcher/slurm.hpp"
 #include "probes/topology/drivers.hpp"
-#include "rankscope/placement.hpp"
+#include "rankscope/text.hpp"
 
 namespace rankscope::app {
 namespace {
@@ -35,7 +35,7 @@ std::vector<DeviceInstance> openable_gpus(const Topology& topology, const Enviro
 std::vector<GpuId> parts_of(const std::vector<GpuId>& gpus, const std::vector<DeviceInstance>& devices) {
   std::vector<GpuId> parts;
   for (const DeviceInstance& device : devices) {
-    if (std::ranges::any_of(gpus, [&](const GpuId& gpu) { return overlap(gpu, device.id); })) {
+    if (overlaps_any(device.id, gpus)) {
       parts.push_back(device.id);
     }
   }
@@ -69,14 +69,12 @@ Result<std::vector<GpuId>> restrict_gpus(std::vector<GpuId> gpus, const std::opt
   std::vector<GpuId> named;
   for (const std::string_view entry : split(*list, ',')) {
     const std::optional<GpuId> gpu = GpuId::parse(entry);
-    if (!gpu || std::ranges::none_of(gpus, [&](const GpuId& other) { return overlap(*gpu, other); })) {
+    if (!gpu || !overlaps_any(*gpu, gpus)) {
       return failure(fmt::format("--gpus: '{}' is not the PCI address of a GPU that can be used here", entry));
     }
     named.push_back(*gpu);
   }
-  std::erase_if(gpus, [&](const GpuId& gpu) {
-    return std::ranges::none_of(named, [&](const GpuId& other) { return overlap(gpu, other); });
-  });
+  std::erase_if(gpus, [&](const GpuId& gpu) { return !overlaps_any(gpu, named); });
   return gpus;
 }
 

@@ -8,7 +8,7 @@
 #include "rankscope/result.hpp"
 #include "rankscope/topology.hpp"
 
-/// What `exec`, `plan` and `what-if` share.
+/// What `exec` and `plan` share.
 namespace rankscope::app {
 
 /// What this process has of the node's GPUs.

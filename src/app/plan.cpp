@@ -62,9 +62,8 @@ Result<> print_plan(const PlanOptions& options, const Topology& topology, const 
     return failure(ranks.error());
   }
   const Plan plan{*ranks, plan::launch_line(topology, resources, *ranks, spec_of(options, topology, resources))};
-  const Result<> saved =
-      options.json ? write_output(*options.json, reports::plan_json(topology, plan, options.nodes)) : Result<>();
-  return saved && options.json != "-" ? write_output("-", reports::plan_text(topology, plan)) : saved;
+  return write_json_and_text(options.json, reports::plan_json(topology, plan, options.nodes),
+                             reports::plan_text(topology, plan));
 }
 
 }  // namespace

@@ -5,9 +5,6 @@
 #include <charconv>
 #include <cmath>
 
-#include "knowledge/launchers.hpp"
-#include "probes/launcher/launcher.hpp"
-#include "probes/process/self.hpp"
 #include "rankscope/text.hpp"
 
 namespace rankscope::app {
@@ -47,10 +44,6 @@ Result<> apply_selection(const SelectionOptions& options, Run& run) {
                     *options.gpu_memory));
   }
   return {};
-}
-
-double default_timeout_seconds() {
-  return knowledge::start_seconds(probes::count_tasks(probes::capture_environment()));
 }
 
 }  // namespace rankscope::app

@@ -13,7 +13,4 @@ struct SelectionOptions {
 
 Result<> apply_selection(const SelectionOptions& options, Run& run);
 
-/// `--timeout` for the launch that this process is part of.
-double default_timeout_seconds();
-
 }  // namespace rankscope::app

@@ -10,9 +10,7 @@ Result<Exit> run_topology(const TopologyOptions& options) {
   return check_output("--json", options.json, {options.topology})
       .and_then([&] { return probes::load_topology(options.topology); })
       .and_then([&](const Topology& topology) {
-        const Result<> saved =
-            options.json ? write_output(*options.json, reports::topology_json(topology)) : Result<>();
-        return saved && options.json != "-" ? write_output("-", reports::topology_text(topology)) : saved;
+        return write_json_and_text(options.json, reports::topology_json(topology), reports::topology_text(topology));
       })
       .map([] { return Exit::clean; });
 }

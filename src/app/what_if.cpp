@@ -2,7 +2,6 @@
 
 #include "app/commands.hpp"
 #include "app/judging.hpp"
-#include "app/placing.hpp"
 #include "app/selection.hpp"
 #include "probes/launcher/launcher.hpp"
 #include "probes/process/files.hpp"

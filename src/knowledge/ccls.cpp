@@ -43,10 +43,7 @@ const Names& ccl_variables() {
   return names;
 }
 
-bool needs_ofi_plugin(std::string_view device) {
-  const std::string_view fabric = fabric_of(device).name;
-  return fabric == "Slingshot" || fabric == "EFA";
-}
+bool needs_ofi_plugin(std::string_view device) { return fabric_of(device).needs_ofi_plugin; }
 
 std::vector<std::vector<std::string>> plugin_files(const CclRow& ccl, const Environment& settings) {
   const std::string names = lookup(settings, "NCCL_NET_PLUGIN").value_or("");

@@ -27,8 +27,7 @@ const std::vector<MessageRow>& messages() {
        {"GTL library is not linked"},
        "Cray MPICH is asked for GPU support, and its GTL library is not loaded",
        {.rest = "load the craype-accel module for these GPUs and link again, or preload its libmpi_gtl library; a "
-                "program that "
-                "passes MPI no GPU memory can set MPICH_GPU_SUPPORT_ENABLED=0"}},
+                "program that passes MPI no GPU memory can set MPICH_GPU_SUPPORT_ENABLED=0"}},
       {FaultCause::cuda_not_built,
        {"The user requested CUDA support with the --mca"},
        "Open MPI is asked for CUDA support, and was built without it",
@@ -77,21 +76,18 @@ const std::vector<MessageRow>& messages() {
        {"Unable to write to PMI_fd", "PMI server not found"},
        "MPI cannot reach the launcher's PMI server",
        {.rest = "use this MPI's own launcher, or srun --mpi=pmi2, for which Intel MPI needs I_MPI_PMI_LIBRARY; a "
-                "wrapper must "
-                "leave the descriptor PMI_FD open"}},
+                "wrapper must leave the descriptor PMI_FD open"}},
       {FaultCause::no_component,
        {"PML * cannot be selected", "No components were able to be opened in the",
         "A requested component was not found"},
        "Open MPI cannot use the component that it is told to",
        {.rest = "drop pml, mtl and btl from --mca, OMPI_MCA_* and the MCA parameter files, or name components that "
-                "`ompi_info` "
-                "lists and this host has the hardware for"}},
+                "`ompi_info` lists and this host has the hardware for"}},
       {FaultCause::peer_unreachable,
        {"MPI processes are unable to reach each other"},
        "none of Open MPI's BTLs connects two of the ranks",
        {.rest = "drop btl and btl_tcp_if_include from --mca and OMPI_MCA_*, or allow self, vader or sm, and one that "
-                "joins the "
-                "hosts"}},
+                "joins the hosts"}},
   };
   return rows;
 }

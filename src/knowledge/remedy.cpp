@@ -13,9 +13,8 @@ std::string_view value_in(std::string_view setting) { return setting.substr(sett
 /// UCX has aliases for its transports within a node, which are the only ones that a remedy leaves out.
 bool leaves_out(std::string_view list, std::string_view transport) {
   const Names names{transport, "sm", "shm", "all"};
-  const bool excludes = list.starts_with('^');
-  const auto names_it = [&](std::string_view entry) { return std::ranges::count(names, trim(entry)) > 0; };
-  return !list.empty() && std::ranges::any_of(split(list.substr(excludes ? 1 : 0), ','), names_it) == excludes;
+  return !list.empty() &&
+         !list_allows(list, [&](std::string_view entry) { return std::ranges::count(names, entry) > 0; });
 }
 
 }  // namespace

@@ -37,9 +37,7 @@ Fact<std::vector<GpuId>> slurm_numbered(const Topology& topology, const IdSet& n
   if (std::ssize(named) != numbers.size()) {
     return Unknown{"neither gres.conf nor the drivers tell which GPUs Slurm's numbers stand for"};
   }
-  std::erase_if(devices, [&](const GpuId& device) {
-    return std::ranges::none_of(named, [&](const GpuId& gpu) { return overlap(gpu, device); });
-  });
+  std::erase_if(devices, [&](const GpuId& device) { return !overlaps_any(device, named); });
   return devices;
 }
 

@@ -4,19 +4,8 @@
 
 #include "knowledge/mpis.hpp"
 #include "knowledge/vendors.hpp"
-#include "rankscope/text.hpp"
 
 namespace rankscope::knowledge {
-namespace {
-
-/// UCX and Open MPI both take a list of what to use, or "^" and a list of what to leave out.
-template <class Test>
-bool list_allows(std::string_view list, Test names_it) {
-  const bool excludes = list.starts_with('^');
-  return std::ranges::any_of(split(list.substr(excludes ? 1 : 0), ','), names_it, trim) != excludes;
-}
-
-}  // namespace
 
 const std::vector<TransportRow>& transports() {
   using enum Feature;
@@ -79,9 +68,14 @@ bool ucx_allows(std::string_view tls, Vendor vendor, std::string_view transport)
 const std::vector<FabricRow>& fabrics() {
   static const std::vector<FabricRow> rows{
       {.name = "InfiniBand or RoCE"},
-      {.name = "Slingshot", .devices = {"cxi"}, .needs_peer_memory = false, .needs_locked_memory = false},
+      {.name = "Slingshot",
+       .devices = {"cxi"},
+       .needs_peer_memory = false,
+       .needs_locked_memory = false,
+       .needs_ofi_plugin = true},
       {.name = "Omni-Path", .devices = {"hfi", "opa"}, .needs_peer_memory = false},
-      {.name = "EFA", .devices = {"efa", "rdmap"}, .needs_peer_memory = false},  // udev gives it the second name
+      // udev gives it the second name.
+      {.name = "EFA", .devices = {"efa", "rdmap"}, .needs_peer_memory = false, .needs_ofi_plugin = true},
   };
   return rows;
 }

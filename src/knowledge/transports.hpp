@@ -34,6 +34,7 @@ struct FabricRow {
   Names devices;                    ///< how the names of its devices start
   bool needs_peer_memory = true;    ///< or dma-buf; else its driver reaches GPU memory by itself
   bool needs_locked_memory = true;  ///< else its driver is not held to the limit
+  bool needs_ofi_plugin = false;    ///< NCCL and RCCL reach it only through libfabric
 };
 
 const std::vector<FabricRow>& fabrics();

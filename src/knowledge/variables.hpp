@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "rankscope/environment.hpp"
+#include "rankscope/text.hpp"
 
 /// What is known of each vendor, MPI, launcher, scheduler and transport: one row for each.
 namespace rankscope::knowledge {
@@ -14,6 +15,13 @@ using Names = std::vector<std::string_view>;
 
 inline bool starts_with_any(std::string_view name, const Names& prefixes) {
   return std::ranges::any_of(prefixes, [&](std::string_view prefix) { return name.starts_with(prefix); });
+}
+
+/// UCX and Open MPI both take a list of what to use, or "^" and a list of what to leave out.
+template <class Test>
+bool list_allows(std::string_view list, Test names_it) {
+  const bool excludes = list.starts_with('^');
+  return std::ranges::any_of(split(list.substr(excludes ? 1 : 0), ','), names_it, trim) != excludes;
 }
 
 /// Whether a switch with this value is on: "1", "2", "yes" and "True" are; "0", "off" and "false" are not. Nothing for

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 
 /// Compares rankscope's declarations with a vendor's, at compile time.
 namespace rankscope::test {
@@ -35,6 +36,10 @@ static_assert(!same_call(declared<int(int*)>, declared<int(std::size_t*)>));
 static_assert(!same_call(declared<int(void*)>, declared<int(int)>));
 
 }  // namespace rankscope::test
+
+#define CHECK_FIELD(Ours, ours, Theirs, theirs)                     \
+  static_assert(offsetof(Ours, ours) == offsetof(Theirs, theirs) && \
+                sizeof(Ours::ours) == sizeof(std::declval<Theirs>().theirs))
 
 #define AFTER_MACROS(symbol) #symbol
 

@@ -1,6 +1,5 @@
 // What every back end promises, run against whichever runtime is on the library path: gpu_contract VENDOR
 #include <gmock/gmock.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <set>

@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "probes/gpu/cuda_hip_api.hpp"
+#include "rankscope/gpu.hpp"
 #include "tests/gpu/abi.hpp"
 
 #if __has_include(<cuda.h>)
@@ -18,10 +19,10 @@ TEST(Declarations, AgreeWithTheCudaHeader) {
   CHECK_CALL(member, cuda, parameters)
   RANKSCOPE_CUDA_HIP_CALLS(CHECK_CUDA_CALL)
   RANKSCOPE_CUDA_CALLS(CHECK_CALL)
-  EXPECT_EQ(error_no_device, CUDA_ERROR_NO_DEVICE);
-  EXPECT_EQ(error_invalid_device, CUDA_ERROR_INVALID_DEVICE);
+  EXPECT_EQ(status_no_device, CUDA_ERROR_NO_DEVICE);
+  EXPECT_EQ(status_invalid_device, CUDA_ERROR_INVALID_DEVICE);
   EXPECT_EQ(error_peer_already_enabled, CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED);
-  EXPECT_EQ(cuda_error_stub_library, CUDA_ERROR_STUB_LIBRARY);
+  EXPECT_EQ(status_stub_library, CUDA_ERROR_STUB_LIBRARY);
   EXPECT_EQ(cuda_compute_mode_exclusive, CU_COMPUTEMODE_EXCLUSIVE_PROCESS);
   EXPECT_EQ(pinned_portable, CU_MEMHOSTALLOC_PORTABLE);
   EXPECT_EQ(managed_attach_global, CU_MEM_ATTACH_GLOBAL);

@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "probes/gpu/cuda_hip_api.hpp"
+#include "rankscope/gpu.hpp"
 #include "tests/gpu/abi.hpp"
 
 #if __has_include(<hip/hip_runtime_api.h>)
@@ -21,7 +22,7 @@ TEST(Declarations, AgreeWithTheHipHeader) {
   CHECK_CALL(member, hip, parameters)
   RANKSCOPE_CUDA_HIP_CALLS(CHECK_HIP_CALL)
   RANKSCOPE_HIP_CALLS(CHECK_CALL)
-  static_assert(test::same_call(test::declared<HipErrorName>, hipGetErrorName));
+  static_assert(test::same_call(test::declared<const char*(int)>, hipGetErrorName));
   static_assert(test::same_call(test::declared<HipGetProperties>, hipGetDeviceProperties));
 
   constexpr HipAbi abi = HIP_VERSION_MAJOR >= 6 ? hip_abi_6 : hip_abi_5;
@@ -31,8 +32,8 @@ TEST(Declarations, AgreeWithTheHipHeader) {
   static_assert(hip_architecture_bytes == sizeof(hipDeviceProp_t::gcnArchName));
   static_assert(hip_properties_room >= sizeof(hipDeviceProp_t));
 
-  EXPECT_EQ(error_no_device, hipErrorNoDevice);
-  EXPECT_EQ(error_invalid_device, hipErrorInvalidDevice);
+  EXPECT_EQ(status_no_device, hipErrorNoDevice);
+  EXPECT_EQ(status_invalid_device, hipErrorInvalidDevice);
   EXPECT_EQ(error_peer_already_enabled, hipErrorPeerAccessAlreadyEnabled);
   EXPECT_EQ(pinned_portable, hipHostMallocPortable);
   EXPECT_EQ(managed_attach_global, hipMemAttachGlobal);

@@ -16,9 +16,6 @@ namespace {
   static_assert(test::same_abi<Ours, Theirs>());           \
   static_assert(Ours().stype == ZE_STRUCTURE_TYPE_##type); \
   CHECK_FIELD(Ours, next, Theirs, pNext)
-#define CHECK_FIELD(Ours, ours, Theirs, theirs)                     \
-  static_assert(offsetof(Ours, ours) == offsetof(Theirs, theirs) && \
-                sizeof(Ours::ours) == sizeof(std::declval<Theirs>().theirs))
 
 TEST(Declarations, AgreeWithTheLevelZeroHeader) {
 #ifdef ZE_MAX_IPC_HANDLE_SIZE

@@ -14,9 +14,6 @@
 // rankscope calls the older names where a driver lacks the newer.
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
-#define SAME_PLACE(Ours, ours, Theirs, theirs) \
-  static_assert(offsetof(Ours, ours) == offsetof(Theirs, theirs) && sizeof(Ours::ours) == sizeof(Theirs::theirs))
-
 namespace rankscope::probes::nvml {
 namespace {
 
@@ -24,16 +21,16 @@ TEST(Declarations, AgreeWithTheNvmlHeader) {
 #ifdef nvmlClocksEventReasonNone
   RANKSCOPE_NVML_CALLS(CHECK_CALL)
   static_assert(test::same_call(test::declared<const char*(probes::Status)>, nvmlErrorString));
-  SAME_PLACE(PciInfo, id, nvmlPciInfo_t, busId);
-  SAME_PLACE(Memory, total, nvmlMemory_t, total);
-  SAME_PLACE(Memory, free, nvmlMemory_t, free);
-  SAME_PLACE(Utilization, gpu_percent, nvmlUtilization_t, gpu);
-  SAME_PLACE(Process, pid, nvmlProcessInfo_t, pid);
-  SAME_PLACE(Process, used_bytes, nvmlProcessInfo_t, usedGpuMemory);
-  SAME_PLACE(FabricInfo, status, nvmlGpuFabricInfo_t, status);
-  SAME_PLACE(FabricInfo, state, nvmlGpuFabricInfo_t, state);
-  SAME_PLACE(FieldValue, status, nvmlFieldValue_t, nvmlReturn);
-  SAME_PLACE(FieldValue, value, nvmlFieldValue_t, value);
+  CHECK_FIELD(PciInfo, id, nvmlPciInfo_t, busId);
+  CHECK_FIELD(Memory, total, nvmlMemory_t, total);
+  CHECK_FIELD(Memory, free, nvmlMemory_t, free);
+  CHECK_FIELD(Utilization, gpu_percent, nvmlUtilization_t, gpu);
+  CHECK_FIELD(Process, pid, nvmlProcessInfo_t, pid);
+  CHECK_FIELD(Process, used_bytes, nvmlProcessInfo_t, usedGpuMemory);
+  CHECK_FIELD(FabricInfo, status, nvmlGpuFabricInfo_t, status);
+  CHECK_FIELD(FabricInfo, state, nvmlGpuFabricInfo_t, state);
+  CHECK_FIELD(FieldValue, status, nvmlFieldValue_t, nvmlReturn);
+  CHECK_FIELD(FieldValue, value, nvmlFieldValue_t, value);
   EXPECT_EQ(success, NVML_SUCCESS);
   EXPECT_EQ(not_supported, NVML_ERROR_NOT_SUPPORTED);
   EXPECT_EQ(no_permission, NVML_ERROR_NO_PERMISSION);
@@ -68,19 +65,19 @@ namespace {
 TEST(Declarations, AgreeWithTheSysmanHeader) {
 #ifdef ZES_MAX_RAS_ERROR_CATEGORY_COUNT
   RANKSCOPE_SYSMAN_CALLS(CHECK_CALL)
-  SAME_PLACE(PciProperties, address, zes_pci_properties_t, address);
-  SAME_PLACE(DeviceState, reset, zes_device_state_t, reset);
-  SAME_PLACE(LinkState, status, zes_fabric_port_state_t, status);
-  SAME_PLACE(MemoryState, health, zes_mem_state_t, health);
-  SAME_PLACE(MemoryState, free, zes_mem_state_t, free);
-  SAME_PLACE(ErrorProperties, kind, zes_ras_properties_t, type);
-  SAME_PLACE(ErrorState, counts, zes_ras_state_t, category);
-  SAME_PLACE(FrequencyState, throttle_reasons, zes_freq_state_t, throttleReasons);
-  SAME_PLACE(FrequencyState, actual_mhz, zes_freq_state_t, actual);
-  SAME_PLACE(FrequencyProperties, kind, zes_freq_properties_t, type);
-  SAME_PLACE(FrequencyProperties, max_mhz, zes_freq_properties_t, max);
-  SAME_PLACE(EngineProperties, kind, zes_engine_properties_t, type);
-  SAME_PLACE(EngineTimes, active, zes_engine_stats_t, activeTime);
+  CHECK_FIELD(PciProperties, address, zes_pci_properties_t, address);
+  CHECK_FIELD(DeviceState, reset, zes_device_state_t, reset);
+  CHECK_FIELD(LinkState, status, zes_fabric_port_state_t, status);
+  CHECK_FIELD(MemoryState, health, zes_mem_state_t, health);
+  CHECK_FIELD(MemoryState, free, zes_mem_state_t, free);
+  CHECK_FIELD(ErrorProperties, kind, zes_ras_properties_t, type);
+  CHECK_FIELD(ErrorState, counts, zes_ras_state_t, category);
+  CHECK_FIELD(FrequencyState, throttle_reasons, zes_freq_state_t, throttleReasons);
+  CHECK_FIELD(FrequencyState, actual_mhz, zes_freq_state_t, actual);
+  CHECK_FIELD(FrequencyProperties, kind, zes_freq_properties_t, type);
+  CHECK_FIELD(FrequencyProperties, max_mhz, zes_freq_properties_t, max);
+  CHECK_FIELD(EngineProperties, kind, zes_engine_properties_t, type);
+  CHECK_FIELD(EngineTimes, active, zes_engine_stats_t, activeTime);
   EXPECT_EQ(FrequencyProperties().type, ZES_STRUCTURE_TYPE_FREQ_PROPERTIES);
   EXPECT_EQ(EngineProperties().type, ZES_STRUCTURE_TYPE_ENGINE_PROPERTIES);
   EXPECT_EQ(all_compute, ZES_ENGINE_GROUP_COMPUTE_ALL);
@@ -98,7 +95,7 @@ TEST(Declarations, AgreeWithTheSysmanHeader) {
   EXPECT_EQ(port_healthy, ZES_FABRIC_PORT_STATUS_HEALTHY);
   EXPECT_EQ(port_degraded, ZES_FABRIC_PORT_STATUS_DEGRADED);
   EXPECT_EQ(port_failed, ZES_FABRIC_PORT_STATUS_FAILED);
-  SAME_PLACE(DeviceState, repaired, zes_device_state_t, repaired);
+  CHECK_FIELD(DeviceState, repaired, zes_device_state_t, repaired);
   EXPECT_EQ(was_repaired, ZES_REPAIR_STATUS_PERFORMED);
   EXPECT_EQ(memory_degraded, ZES_MEM_HEALTH_DEGRADED);
   EXPECT_EQ(memory_critical, ZES_MEM_HEALTH_CRITICAL);

@@ -36,7 +36,7 @@ void judge(const node::LikeNodes& group, const PciAddress& pci, Outcome& outcome
   if ((listed && node::is_inspected(*gpu)) || is_blamed(pci, outcome)) {
     return;
   }
-  if (std::ranges::any_of(health.drivers, [](const DriverHealth& driver) { return driver.fault.has_value(); })) {
+  if (node::has_failing_driver(health)) {
     outcome.not_checked("whether a GPU is lost cannot be told while its driver fails");
   } else if (listed && !has_answered(health, gpu->vendor)) {
     outcome.not_checked("the driver could not be asked for its GPUs");

@@ -77,6 +77,10 @@ std::string processor_of(const LikeNodes& group) { return group.topology ? group
 
 bool is_inspected(const GpuHealth& gpu) { return gpu.memory_errors || gpu.links || gpu.slowdowns; }
 
+bool has_failing_driver(const Health& health) {
+  return std::ranges::any_of(health.drivers, [](const DriverHealth& driver) { return driver.fault.has_value(); });
+}
+
 std::string label(const GpuHealth& gpu) { return "GPU " + gpu.pci.str(); }
 
 Wording gpus_that(const GpuHealth& gpu, std::string_view one, std::string_view many) {

@@ -43,6 +43,9 @@ std::string processor_of(const LikeNodes& group);
 /// Whether the vendor's management interface described the GPU. It cannot if the device cgroup hides it.
 bool is_inspected(const GpuHealth& gpu);
 
+/// Whether a management interface fails as a whole. Then nothing tells which GPUs are lost.
+bool has_failing_driver(const Health& health);
+
 /// "GPU 0000:03:00.0".
 std::string label(const GpuHealth& gpu);
 

@@ -115,7 +115,7 @@ void blame_missing(const LikeNodes& group, const std::string& device, std::strin
 
 void judge_missing_gpus(const LikeNodes& group, const Subject& subject, Outcome& outcome) {
   const Health& health = *group.health;
-  if (std::ranges::any_of(health.drivers, [](const DriverHealth& driver) { return driver.fault.has_value(); })) {
+  if (has_failing_driver(health)) {
     return;
   }
   // A GPU without a device file is on the bus, and is named by its address.

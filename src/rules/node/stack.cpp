@@ -9,12 +9,11 @@
 namespace rankscope::rules::node {
 namespace {
 
-// CUDA's statuses, then NVML's and HIP's.
+// CUDA's statuses, then NVML's.
 constexpr int cuda_system_not_ready = 802;
 constexpr int cuda_driver_mismatch = 803;
 constexpr int cuda_compat_not_supported = 804;
 constexpr int nvml_version_mismatch = 18;
-constexpr int hip_invalid_device = 101;
 
 bool is_for_guests(const GpuHealth& gpu) {
   const std::string driver = gpu.kernel_driver.value_or("");
@@ -55,7 +54,7 @@ std::string failure_help(const Stack& stack) {
     return fmt::format("the loader refuses {}'s library: mend the library path, or install what it lacks",
                        stack.row.runtime);
   }
-  if (stack.row.vendor == Vendor::amd && stack.runtime_fault && stack.runtime_fault->code == hip_invalid_device) {
+  if (stack.row.vendor == Vendor::amd && stack.runtime_fault && stack.runtime_fault->code == status_invalid_device) {
     return fmt::format(
         "{} cannot start the rest of ROCm: load libraries of one ROCm release that supports the GPU; "
         "`AMD_LOG_LEVEL=1` makes HIP name the step that fails",
