@@ -89,17 +89,20 @@ Rules logged_error_rules() {
        .severity = Severity::error,
        .origins = {Origin::node},
        .summary = "the kernel's log has errors of a GPU since its last reset",
-       .fires = "The log has an NVIDIA Xid for which NVIDIA's catalog asks for a reset, a reboot or a repair, such as "
-                "48, 79, 95 or 119; an uncorrectable error or too many bad pages of an AMD GPU; or a reset that "
-                "amdgpu, i915 or xe could not finish. It also fires while NVIDIA's driver (R565 or later) asks for a "
-                "recovery. A program's own fault, such as Xid 13, 31 or 43, a page fault or a hang, is only a note. So "
-                "are contained errors, resets that worked, unknown Xids, and any Xid once the driver says that the "
-                "GPU needs no recovery.",
-       .silent = "The errors lie before the GPU's last reset or the last load of its driver. The rule is not checked "
-                 "where `/dev/kmsg` cannot be read, which often takes root, or where messages since that reset have "
-                 "been overwritten and the driver does not vouch for the GPU.",
-       .fix = "Drain the node, then reset the GPU or reboot. NVIDIA's older drivers leave no trace of a reset, so "
-              "reload those. Have the GPU replaced if the error returns.",
+       .fires = "The kernel's log has a hardware error of a GPU since that GPU's last reset. For NVIDIA, these are "
+                "the Xid messages for which its catalog asks for a reset, a reboot or a repair: 46, 48, 54, 62, 64, "
+                "74, 79, 95, 109, 110, 119, 120, 136, 140, 143, 144 to 150 unless they are non-fatal, 151, 154 to "
+                "156, and 158. For AMD, they are an uncorrectable error, too many bad pages, a lost device and a "
+                "failed reset; for Intel, a failed reset and a wedged device. The rule also fires while NVIDIA's "
+                "driver (R565 or later) asks for a reset or a reboot. A program's own fault, such as Xid 13, 31 or "
+                "43, a page fault or a hang, gives only a note. So do contained errors, resets that worked, unknown "
+                "Xids, and any Xid once the driver says that the GPU needs no recovery.",
+       .silent = "The errors happened before the GPU's last reset, or before its driver was last loaded. The rule is "
+                 "not checked where `/dev/kmsg` cannot be read, which often takes root or `CAP_SYSLOG`. If the kernel "
+                 "has overwritten some messages since that reset, the rest are judged, but the rule is not checked "
+                 "unless the driver says that the GPU needs no recovery.",
+       .fix = "Drain the node, then reset the GPU or reboot. NVIDIA's drivers before R565 leave no trace of a reset, "
+              "so reload the driver instead, or the finding stays. Have the GPU replaced if the error returns.",
        .check = check_logged_errors},
   };
 }

@@ -185,12 +185,16 @@ Rules difference_rules() {
       {.id = "node-differs",
        .origins = {Origin::check, Origin::node},
        .summary = "a node's hardware, driver, kernel or modules differ from the other nodes' or the baseline's",
-       .fires = "Processors, memory, GPUs, fabric NICs, their firmware, ECC or partitioning, the kernel, or the GPU "
-                "and fabric modules and their versions differ from the baseline, or else from most nodes with the same "
-                "processors. A missing GPU or NIC is an error.",
-       .silent = "Only host names, serials or addresses differ, or the memory by less than 2%. The rule does not apply "
-                 "to one node without a baseline.",
-       .fix = "Bring the node in line or leave it out of the job. After an intended change, save a new baseline.",
+       .fires = "A node differs from the baseline or, without one, from most nodes with the same processors. The rule "
+                "compares the processors, the amount of memory, the number, model and firmware of the GPUs and fabric "
+                "NICs, the GPUs' ECC mode and partitioning, the kernel, and the GPU and fabric kernel modules with "
+                "their versions. In a tie, the node that has less is reported. A missing GPU or NIC is an error. "
+                "Nodes with other processors give one warning, and are then compared among themselves.",
+       .silent = "Only host names, serial numbers or addresses differ, or the memory differs by at most 2% or 1 GiB. "
+                 "The rule does not apply to a single node without a baseline. It is not checked where the device "
+                 "cgroup hides some of a node's GPUs, whose firmware and settings cannot then be read.",
+       .fix = "Make the node like the others, or leave it out of the job. After an intended change, save a new "
+              "baseline.",
        .check = check_differences},
   };
 }

@@ -200,19 +200,26 @@ Rules driver_rules() {
        .severity = Severity::error,
        .origins = {Origin::check, Origin::node},
        .summary = "a GPU is lost, or its driver or runtime does not work",
-       .fires =
-           "No kernel driver is bound to a compute GPU; the runtime or the management library fails, crashes, hangs or "
-           "does not match the kernel module; a GPU has fallen off the bus or needs a reset; or GPUs behind NVSwitches "
-           "wait for the fabric manager. A GPU is also lost if its driver omits it while the runtime, gres.conf or the "
-           "baseline lists it, or if the bus omits it while its driver or gres.conf lists it. The daemon also counts a "
-           "GPU that answered an earlier check. Where the bus shows no "
-           "GPU, a runtime that fails counts if its driver is present, if the job was allocated GPUs there, or if "
-           "nodes with the same processors have such GPUs.",
-       .silent = "The GPUs are set aside for virtual machines, the chip only drives a display, or a CPU node merely "
-                 "has a GPU runtime installed. The rule is not checked where the device cgroup or a container hides a "
-                 "GPU, or where no runtime is installed.",
-       .fix = "Reboot after a driver update, rebuild the module after a kernel update, and start "
-              "`nvidia-fabricmanager` on NVSwitch systems. Otherwise drain the node and read `dmesg`.",
+       .fires = "A GPU that is meant for computing has no kernel driver, or only one that cannot compute, such as "
+                "nouveau. The runtime (CUDA, HIP or Level Zero) or the management library fails, crashes, outlasts "
+                "`--timeout` or does not match the kernel module. GPUs behind NVSwitches wait for the fabric manager. "
+                "The copies of `node --level full` crash or hang. The rule also fires for a lost GPU: one that has "
+                "fallen off the PCI bus, that its driver calls lost or in need of a reset, or that its driver omits "
+                "although this process may open it or the runtime lists it. A GPU that the bus omits is lost if "
+                "NVIDIA's kernel module or gres.conf still lists it. Under `node`, so is one that NVML omits and "
+                "gres.conf or the baseline lists, and under the daemon one that answered an earlier check. Where the "
+                "bus shows no GPU at all, a runtime that returns an error counts only if its kernel driver is "
+                "present, the job was allocated GPUs there, or nodes with the same processors have that vendor's "
+                "GPUs.",
+       .silent = "The GPUs are set aside for virtual machines, the chip only drives a display, or a node without GPUs "
+                 "merely has a GPU runtime installed. A gres.conf line that lists twice the node's GPUs or more is "
+                 "taken to be meant for larger nodes, and is left to `gres-conf-wrong`. A GPU that is missing from "
+                 "the bus, but that the baseline or the other nodes have, is left to `node-differs`. The rule is not "
+                 "checked where the device cgroup or a container hides a GPU, or where no runtime is installed. While "
+                 "the management library fails, that is the finding, and lost GPUs cannot be told.",
+       .fix = "Reboot after a driver update, rebuild the kernel module after a kernel update, and start "
+              "`nvidia-fabricmanager` on systems with NVSwitches. Otherwise drain the node and read the driver's "
+              "errors in `dmesg`.",
        .check = check_driver},
   };
 }

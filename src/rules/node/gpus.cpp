@@ -209,32 +209,43 @@ Rules gpu_rules() {
        .severity = Severity::error,
        .origins = {Origin::check, Origin::node},
        .summary = "an NVLink, xGMI or Xe Link is down that the GPU's peers have",
-       .fires = "A GPU has fewer links up than the like GPUs of its node, than the same GPU of the other nodes, or "
-                "than in the baseline. Traffic then takes a slower way, and collectives wait for it. An Xe Link "
-                "that is up but degraded is a warning.",
-       .silent =
-           "Links differ by design: a card without a bridge, the dies of an MI250X, a virtual machine's share of "
-           "a mesh, or whatever the baseline shows too. Where all of a node's GPUs lack the same number of "
-           "links, only other nodes or a baseline can tell. The rule does not apply to GPUs without such links. It is "
-           "not checked where amdgpu only knows the links that it found at its start, as on an MI250X.",
-       .fix = "Drain the node and reset its GPUs or reboot. If the link stays down, have the board or bridge reseated.",
+       .fires = "A GPU has fewer GPU-to-GPU links up than it should. If the baseline has the same GPU, its number of "
+                "links is expected. Otherwise the GPU is compared with its node's other GPUs of the same model, and "
+                "with the GPU at the same address on the other nodes. Traffic then takes a slower way, and "
+                "collectives wait for it. An Xe Link that is up but degraded gives a warning.",
+       .silent = "The links differ by design, as for a card without a bridge, the two dies of an MI250X or a virtual "
+                 "machine that has only some of a node's GPUs, or the baseline shows the same difference. The rule "
+                 "does not apply to GPUs without such links. It is not checked under MIG, or where all GPUs of a "
+                 "single node have the same number of links down and there is no baseline. Of AMD's GPUs, only an "
+                 "MI300 or later with a recent driver tells the present state of its links. On the others, a link "
+                 "that was missing when amdgpu started is found, but the rule never passes.",
+       .fix = "Drain the node, and reset its GPUs or reboot. If the link stays down, have the board or bridge "
+              "reseated.",
        .check = check_links},
       {.id = "gpu-memory-errors",
        .severity = Severity::error,
        .origins = {Origin::check, Origin::node},
        .summary = "a GPU has new uncorrectable memory errors, or a remap is pending or has failed",
-       .fires = "The GPU has counted an uncorrectable error since its driver was loaded, needs a reset to replace a "
-                "bad row or page, or could not replace one.",
-       .silent = "The errors were corrected, or lie before the last reset and their rows have been remapped.",
-       .fix = "Drain the node and reset the GPU or reboot. Have the GPU replaced if a remap failed or errors return.",
+       .fires = "The GPU has counted an uncorrectable memory error since its driver was loaded. The rule also fires "
+                "if the GPU needs a reset to replace a bad row or page of its memory with a spare one, which is "
+                "called a remap, or if a remap has failed.",
+       .silent = "The errors were corrected, or they happened before the last reset and the bad memory has been "
+                 "replaced. The rule is not checked for a GPU that does not count errors, or that the device cgroup "
+                 "hides. Under MIG, new errors are found, but the rule cannot pass, because NVML does not say whether "
+                 "a remap is pending.",
+       .fix = "Drain the node, and reset the GPU or reboot. Have the GPU replaced if a remap failed or the errors "
+              "return.",
        .check = check_memory},
       {.id = "gpu-throttled",
        .origins = {Origin::check, Origin::node},
        .summary = "a GPU's hardware slows it down, or its power cap is unlike its peers'",
-       .fires = "The GPU reports a thermal, power-brake or other hardware slowdown, or its power cap is more than 5% "
-                "below that of the like GPUs of its node, of the other nodes or of the baseline. A cap that is as far "
-                "above that of most like GPUs of its node counts too, unless the baseline or the other nodes have it.",
-       .silent = "The clocks are low because the GPU is idle or at its power cap, or all like GPUs have the same cap.",
+       .fires = "The GPU reports that its hardware holds its clocks down, because it is too hot, because the power "
+                "supply asks for it (a power brake), or for another reason. The rule also fires if the GPU's power "
+                "cap is more than 5% below the expected one. That is the baseline's cap for the same GPU, or else the "
+                "usual cap of that model on its node and on the other nodes. A cap that is more than 5% above that of "
+                "most such GPUs of the node counts too, unless the baseline or the other nodes have it.",
+       .silent = "The clocks are low only because the GPU is idle or has reached its power cap, and all GPUs of one "
+                 "model have the same cap. The power caps of Intel's GPUs are not read.",
        .fix = "Have the cooling and power supplies checked, or restore the cap as root.",
        .check = check_throttling},
   };

@@ -193,12 +193,19 @@ Rules gres_rules() {
       {.id = "gres-conf-wrong",
        .origins = {Origin::check, Origin::node},
        .summary = "Slurm's gres.conf disagrees with the hardware",
-       .fires = "A `File=` is no GPU of the node, a GPU has no line, or `Cores=` names cores that are not beside the "
-                "file's GPU. Slurm then binds tasks to far GPUs. Device files need not be in PCI order, and `Cores=` "
-                "counts hwloc's logical cores, not CPU numbers.",
-       .silent = "`Cores=` is finer than hwloc's answer, or is widened to the socket or the node; or AutoDetect finds "
-                 "the GPUs. A file that has neither AutoDetect nor a `File=` for the node is not checked.",
-       .fix = "Use the lines in the finding, which `rankscope node --gres` also prints, and restart slurmd.",
+       .fires = "In gres.conf, a `File=` is no GPU of the node, a GPU has no line, or `Cores=` names cores that are "
+                "not beside that file's GPU. Slurm then binds tasks to cores that are far from their GPUs. Two "
+                "mistakes are common: device files need not be numbered in PCI order, and `Cores=` counts hwloc's "
+                "logical cores, not CPU numbers. The rule reads the gres.conf beside `$SLURM_CONF`, or else the first "
+                "in `/etc/slurm`, `/etc/slurm-llnl`, `/usr/local/etc` and `/run/slurm/conf`. It takes the lines for "
+                "`$SLURMD_NODENAME`, or else for the short host name.",
+       .silent = "`Cores=` names only some of the cores beside the GPU, or widens them to the GPU's socket or to the "
+                 "whole node. The rule does not apply where gres.conf leaves the GPUs to `AutoDetect=`, or on a node "
+                 "without GPUs. It is not checked if there is no gres.conf, if that has neither `AutoDetect=` nor a "
+                 "`File=` for the node, or if it exceeds 16 MiB, 64 files or 1,024 GPUs. A listed GPU that seems to "
+                 "have been lost is left to `driver-broken`.",
+       .fix = "Put the lines from the finding into gres.conf, and restart slurmd. `rankscope node --gres` prints them "
+              "too. Since the cause is a file, `--accept` of this finding holds for every host.",
        .check = check_gres},
   };
 }

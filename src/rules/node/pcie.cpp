@@ -1,6 +1,5 @@
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <array>
 #include <set>
 
@@ -82,8 +81,7 @@ void judge_link(const LikeNodes& group, const PciePath& path, const PcieLink& li
                 ? "all lanes work, so look for a limit on the slot's speed in the BIOS; failing that, power-cycle the "
                   "node and have the card, riser or cable reseated"
                 : "power-cycle the node; if the link trains low again, have the card, riser or cable reseated and the "
-                  "slot's "
-                  "BIOS settings checked");
+                  "slot's BIOS settings checked");
 }
 
 void check_pcie(const Subject& subject, Outcome& outcome) {
@@ -114,12 +112,16 @@ Rules pcie_rules() {
       {.id = "pcie-degraded",
        .origins = {Origin::check, Origin::node},
        .summary = "a PCIe link to a GPU or fabric NIC runs below what both ends support",
-       .fires = "A link between the CPU and a GPU or fabric NIC, a switch's included, has fewer lanes or an older "
-                "generation than both of its ends support. In a virtual machine, which hides the slot, it is compared "
-                "with the other nodes or the baseline.",
-       .silent = "An idle GPU has slowed its link to save power: `rankscope node --level full` reads it under load. A "
-                 "fast card in a slower or narrower slot is no fault.",
-       .fix = "Power-cycle the node. If the link trains low again, have the card, riser or cable reseated.",
+       .fires = "A PCIe link between the CPU and a GPU or fabric NIC runs with fewer lanes, or at an older "
+                "generation, than both of its ends support. Links to PCIe switches on the way count too. A virtual "
+                "machine hides the slot's end of a link, so there the link is compared with the same link in the "
+                "baseline, or else on the other nodes.",
+       .silent = "The card is faster or wider than its slot, and runs at the slot's best. An idle GPU slows its link "
+                 "to save power, so the speed of that link is not checked; `rankscope node --level full` reads it "
+                 "under load. In a virtual machine, a link below its card's best is not checked unless there is a "
+                 "baseline or another node to compare it with.",
+       .fix = "Power-cycle the node. If the link comes up narrow or slow again, have the card, riser or cable "
+              "reseated, and look for a limit on the slot in the BIOS.",
        .check = check_pcie},
   };
 }

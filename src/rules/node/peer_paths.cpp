@@ -130,11 +130,15 @@ Rules peer_path_rules() {
       {.id = "p2p-redirected",
        .origins = {Origin::check, Origin::node},
        .summary = "ACS or a translating IOMMU lies on a PCIe peer path",
-       .fires = "Like GPUs without links of their own, or a GPU and a live NIC under one PCIe switch, exchange data "
-                "through a switch port that redirects it to the CPU, or through an IOMMU that translates. Peer copies "
-                "and GPUDirect RDMA then crawl or hang. Only root can read the ACS settings.",
-       .silent = "The node is a virtual machine, which needs both; the GPUs talk over NVLink, xGMI or Xe Link; or the "
-                 "IOMMU passes DMA through.",
+       .fires = "Two devices exchange data directly over PCIe, and something diverts that traffic through the CPU. "
+                "Such pairs are two GPUs of one model without a GPU-to-GPU link, or a GPU and a NIC with an active "
+                "port under one PCIe switch. The traffic is diverted by a switch port on which ACS (Access Control "
+                "Services) is turned on, or by an IOMMU that translates addresses. Copies between GPUs and GPUDirect "
+                "RDMA then crawl or hang.",
+       .silent = "ACS is off, and the IOMMU is off or in pass-through mode. The rule does not apply where no devices "
+                 "exchange data over PCIe, as when the GPUs use NVLink, xGMI or Xe Link and share no switch with a "
+                 "NIC. Nor does it apply in a virtual machine, which needs both ACS and the IOMMU. Only root can read "
+                 "the ACS settings, so for other users a path through a switch is not checked.",
        .fix = "Turn ACS off in the BIOS or with `setpci`, and boot with `iommu=pt`.",
        .check = check_peer_paths},
   };

@@ -106,12 +106,15 @@ Rules port_rules() {
   return {
       {.id = "nic-degraded",
        .origins = {Origin::check, Origin::node},
-       .summary = "a fabric port is down, or slower than its like",
-       .fires =
-           "An RDMA or Slingshot port is down or slow while the same port in the baseline, or else on the other nodes, "
-           "is not. On one node without a baseline, it is compared with the same port of the node's like cards.",
-       .silent = "The port is unused: it is down on the other nodes or in the baseline too, or it never carried "
-                 "traffic and at least half of its like are down.",
+       .summary = "a fabric port is down, or slower than comparable ports",
+       .fires = "An RDMA or Slingshot port is down or slow, while the same port in the baseline, or else on most "
+                "other nodes, is up or faster. On a single node without a baseline, the port is compared with the "
+                "same port of the node's other cards of that kind. There, a port that is down counts only if it has "
+                "carried traffic since boot, if it has a signal but no subnet manager has activated it, or if most of "
+                "those ports are up.",
+       .silent = "The port appears to be unused: it is down in the baseline or on the other nodes too, or, on a "
+                 "single node, it is disabled or fits none of the cases above. The rule does not apply where no port "
+                 "is in use. A port that went down since boot is not checked if there is nothing to compare it with.",
        .fix = "Have the cable, the switch port and the subnet manager checked.",
        .check = check_ports},
   };
