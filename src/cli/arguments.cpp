@@ -79,7 +79,7 @@ Result<app::Exit> parse_and_run(int argc, char** argv) {
   }
 
   CLI::App app(std::string(product_summary), "rankscope");
-  app.set_version_flag("--version", app::version_text, "List the version, the MPI ABIs and the GPU back ends");
+  app.set_version_flag("--version", app::version_text, "Print the version, and the supported MPIs and GPU runtimes");
   const auto print = [](const std::string& text) { throw CLI::CallForVersion(text, 0); };
   app.add_flag_callback("--man", [&] { print(man_page(all)); }, "Print the man page");
   app.add_flag_callback(

@@ -8,22 +8,40 @@
 namespace rankscope::cli {
 namespace {
 
+Option json_option(const std::string& subject, std::optional<std::string>& file) {
+  return {"--json", "FILE", "Write " + subject + " as JSON; with - as FILE, print it instead of the text", &file};
+}
+
+Option redact_option(bool& redact) {
+  return {"--redact", "", "Replace host names, user names, paths and serial numbers", &redact};
+}
+
+Option topology_option(std::optional<std::string>& file) {
+  return {"--topology", "XML", "Instead of this node, use one that was saved with `lstopo node.xml`", &file};
+}
+
+Option gpus_option(std::optional<std::string>& list) {
+  return {"--gpus", "LIST", "Use only the GPUs at these PCI addresses", &list};
+}
+
 std::vector<Option> with_judging_options(std::vector<Option> own, app::JudgingOptions& options) {
   const std::vector<Option> common{
-      {"--json", "FILE", "Write the report as JSON; - is standard output, and replaces the text", &options.json},
+      json_option("the report", options.json),
       {"--html", "FILE", "Write the report as one self-contained web page", &options.html},
       {"--junit", "FILE", "Write the report as JUnit XML, for CI", &options.junit},
-      {"--long", "", "Print every rank, finding and unchecked rule, not one screen", &options.long_text},
-      {"--redact", "", "Replace host names, user names, paths and serials", &options.redact},
+      {"--long", "", "Print every rank, finding and unchecked rule instead of a short summary", &options.long_text},
+      redact_option(options.redact),
       {"--fail-on",
        "",
-       "The least severity that gives status 1 (default: error)",
+       "Exit with status 1 on a finding of this severity or worse (default: error)",
        &options.fail_on,
        {"error", "warning", "never"}},
-      {"--ignore", "RULE", "Leave this rule out; may be repeated", &options.ignore},
-      {"--require", "RULE", "Fail unless this rule applies and could be checked; gpu-aware: unless MPI is",
+      {"--ignore", "RULE", "Leave this rule out; the option may be repeated", &options.ignore},
+      {"--require", "RULE",
+       "Fail unless this rule applies and could be checked. In place of a rule, gpu-aware demands a GPU-aware MPI, and "
+       "ccl demands that NCCL or RCCL starts",
        &options.require},
-      {"--accept", "JSON", "Fail only on findings that this earlier report lacks", &options.accept},
+      {"--accept", "JSON", "Do not fail on findings that this earlier report has too", &options.accept},
       {"--baseline", "JSON", "Compare hardware and speeds with this earlier report", &options.baseline},
       {"--site", "TOML", "Read ignored rules, thresholds and expected speeds from this file", &options.site},
   };
@@ -34,15 +52,17 @@ std::vector<Option> with_judging_options(std::vector<Option> own, app::JudgingOp
 std::vector<Option> with_selection_options(std::vector<Option> own, app::SelectionOptions& options) {
   own.push_back(
       {"--gpu-select", "POLICY",
-       "Which visible GPU a rank picks: local-rank (modulo their count; the default), local-rank-exact (the default "
-       "for PyTorch and JAX scripts), first, or indexes by local rank such as 3,2,1,0",
+       "Say how the program picks among the GPUs that it sees: local-rank (the local rank modulo their count; the "
+       "default), local-rank-exact (no modulo; the default for PyTorch and JAX scripts), first, or one index for each "
+       "local rank, such as 3,2,1,0",
        &options.gpu_select});
-  own.push_back({"--gpu-memory", "SIZE", "The GPU memory that each rank needs, such as 40G", &options.gpu_memory});
+  own.push_back(
+      {"--gpu-memory", "SIZE", "Check that each rank can get this much GPU memory, such as 40G", &options.gpu_memory});
   return own;
 }
 
 Option launcher_option(std::string& name) {
-  Option option{"--launcher", "NAME", "The launcher of the suggested line (default slurm)", &name};
+  Option option{"--launcher", "NAME", "Write the suggested line for this launcher (default: slurm)", &name};
   for (std::string_view names = spellings(Launcher()); !names.empty();) {
     option.choices.emplace_back(take_word(names));
   }
@@ -53,27 +73,28 @@ Command check_command() {
   const auto options = std::make_shared<app::CheckOptions>();
   std::vector<Option> own{
       {"--run-wrappers", "", "Let the command's wrappers remove, rename and overwrite files", &options->run_wrappers},
-      {"--app", "FILE", "In place of a command: check this program, and run nothing", &options->app},
+      {"--app", "FILE", "Check this program instead of a command, so that no wrapper is run", &options->app},
       {"--level",
        "",
-       "map moves no data; full adds sweeps and corruption patterns (default: quick)",
+       "map only shows the placement, quick (the default) also tests transfers, and full adds more message sizes and "
+       "corruption tests",
        &options->level,
        {"map", "quick", "full"}},
-      {"--mpi", "FAMILY|FILE", "Test this MPI, not the program's or the launcher's", &options->mpi},
-      {"--timeout", "SECONDS", "The limit of each stage (default: 60, more above 1,024 ranks)",
+      {"--mpi", "FAMILY|FILE", "Test this MPI family or library instead of the program's or the launcher's",
+       &options->mpi},
+      {"--timeout", "SECONDS", "Give up on a stage after this long (default: 60, and more above 1,024 ranks)",
        &options->timeout_seconds},
   };
-  return {
-      .name = "check",
-      .summary = "Map, test and judge the job that -- COMMAND would start, without running its program (the default)",
-      .examples = {"srun -n8 -c16 --gpus-per-node=4 rankscope -- ./select_gpu.sh ./my_app input.dat",
-                   "mpirun -n 4 rankscope -- python train.py --steps 100",
-                   "mpirun -n 2 rankscope --require gpu-aware --json run.json"},
-      .options = with_judging_options(with_selection_options(std::move(own), options->selection), options->judging),
-      .run = [options] { return app::run_check(*options); },
-      .rest = &options->command,
-      .rest_needs_dashes = true,
-      .needs_helpers = true};
+  return {.name = "check",
+          .summary = "Check the job that the command after -- would start, without running its program (the default)",
+          .examples = {"srun -n8 -c16 --gpus-per-node=4 rankscope -- ./select_gpu.sh ./my_app input.dat",
+                       "mpirun -n 4 rankscope -- python train.py --steps 100",
+                       "mpirun -n 2 rankscope --require gpu-aware --json run.json"},
+          .options = with_judging_options(with_selection_options(std::move(own), options->selection), options->judging),
+          .run = [options] { return app::run_check(*options); },
+          .rest = &options->command,
+          .rest_needs_dashes = true,
+          .needs_helpers = true};
 }
 
 Command run_command() {
@@ -81,14 +102,15 @@ Command run_command() {
   std::vector<Option> all = with_judging_options(
       {{"--stall", "SECONDS", "Report a stall when no rank has moved for this long (default: 300)",
         &options->stall_seconds},
-       {"--kill-after-stall", "", "Then end the job, to save its allocation", &options->kill_after_stall},
-       {"--no-trace", "", "Read only /proc, so that a debugger can attach", &options->no_trace}},
+       {"--kill-after-stall", "", "End the job once it has stalled, so that it stops using its allocation",
+        &options->kill_after_stall},
+       {"--no-trace", "", "Read no stacks, only /proc, so that a debugger can attach", &options->no_trace}},
       options->judging);
   // The exit status is the command's. The option is kept in the report, for `rankscope report`.
   std::ranges::find(all, "--fail-on", &Option::name)->help =
-      "The least severity for which `report` later gives status 1";
+      "Make `report` exit with status 1 on a finding of this severity or worse; `run` exits as the command does";
   return {.name = "run",
-          .summary = "Run -- COMMAND, and say where its time went and why it crashed, hung or crawled",
+          .summary = "Run the command after --, and say where its time went and why it crashed, hung or crawled",
           .examples = {"srun -n8 -c32 rankscope run -- ./solver input.dat",
                        "mpirun -n 4 rankscope run --stall 120 --kill-after-stall -- python train.py",
                        "rankscope run -- torchrun --nproc-per-node 4 train.py"},
@@ -99,14 +121,11 @@ Command run_command() {
 
 Command topology_command() {
   const auto options = std::make_shared<app::TopologyOptions>();
-  return {
-      .name = "topology",
-      .summary = "Show the cores, NUMA domains, GPUs and NICs of this node or of a dump",
-      .examples = {"rankscope topology", "rankscope topology --topology node.xml --json -"},
-      .options = {{"--topology", "XML", "A dump written by `lstopo node.xml`, instead of this node",
-                   &options->topology},
-                  {"--json", "FILE", "Write JSON too; - is standard output, and replaces the text", &options->json}},
-      .run = [options] { return app::run_topology(*options); }};
+  return {.name = "topology",
+          .summary = "Show the cores, NUMA domains, GPUs and NICs of this node or of a saved one",
+          .examples = {"rankscope topology", "rankscope topology --topology node.xml --json -"},
+          .options = {topology_option(options->topology), json_option("the topology", options->json)},
+          .run = [options] { return app::run_topology(*options); }};
 }
 
 Command plan_command() {
@@ -116,31 +135,30 @@ Command plan_command() {
       .summary = "Work out the best placement of a node's ranks, and the launch line that gives it",
       .examples = {"rankscope plan --ranks-per-node 4",
                    "rankscope plan --topology node.xml --ranks-per-node 8 --nodes 16 --reserve 0,8 --launcher pals"},
-      .options = {{"--topology", "XML", "A dump written by `lstopo node.xml`, instead of this node",
-                   &options->topology},
-                  {"--ranks-per-node", "N", "The ranks of each node", &options->ranks_per_node, {}, true},
-                  {"--nodes", "N", "The nodes of the job (default 1)", &options->nodes},
+      .options = {topology_option(options->topology),
+                  {"--ranks-per-node", "N", "Place this many ranks on each node", &options->ranks_per_node, {}, true},
+                  {"--nodes", "N", "Plan for this many nodes (default: 1)", &options->nodes},
                   launcher_option(options->launcher),
-                  {"--app", "FILE", "The program that the line starts", &options->app},
+                  {"--app", "FILE", "Name this program in the suggested line", &options->app},
                   {"--cpus", "LIST", "Use only these CPUs", &options->cpus},
-                  {"--reserve", "LIST", "Leave the cores of these CPUs free", &options->reserve},
-                  {"--gpus", "LIST", "Use only the GPUs at these PCI addresses", &options->gpus},
-                  {"--json", "FILE", "Write the plan as a placement too; - is standard output, and replaces the text",
-                   &options->json}},
+                  {"--reserve", "LIST", "Place no rank on the cores of these CPUs", &options->reserve},
+                  gpus_option(options->gpus),
+                  json_option("the placement, for `what-if`,", options->json)},
       .run = [options] { return app::run_plan(*options); }};
 }
 
 Command what_if_command() {
   const auto options = std::make_shared<app::WhatIfOptions>();
-  std::vector<Option> own{{"--topology", "XML", "A dump written by `lstopo node.xml`", &options->topology, {}, true},
-                          {"--placement",
-                           "JSON",
-                           "Each rank's CPUs, GPUs and variables; - is standard input",
-                           &options->placement,
-                           {},
-                           true},
-                          launcher_option(options->launcher),
-                          {"--app", "FILE", "The program that suggested lines start", &options->app}};
+  std::vector<Option> own{
+      {"--topology", "XML", "Use the node saved with `lstopo node.xml`", &options->topology, {}, true},
+      {"--placement",
+       "JSON",
+       "Read each rank's CPUs, GPUs and variables from this file; - is standard input",
+       &options->placement,
+       {},
+       true},
+      launcher_option(options->launcher),
+      {"--app", "FILE", "Name this program in suggested lines", &options->app}};
   return {.name = "what-if",
           .summary = "Judge a placement without an allocation",
           .examples = {"rankscope what-if --topology node.xml --placement ranks.json"},
@@ -150,62 +168,65 @@ Command what_if_command() {
 
 Command exec_command() {
   const auto options = std::make_shared<app::ExecOptions>();
-  return {.name = "exec",
-          .summary = "Give this rank its closest GPU, then become the command",
-          .examples = {"srun -n4 -c32 --cpu-bind=cores --gpu-bind=none rankscope exec -- ./app input.txt",
-                       "mpirun -n 4 --bind-to none rankscope exec --bind -- ./app"},
-          .options = {{"--bind", "", "Also move this rank to the cores that `plan` would give it", &options->bind},
-                      {"--gpu-select", "POLICY",
-                       "With --bind, set no mask, and move to the cores beside the GPU that the program picks so",
-                       &options->gpu_select},
-                      {"--ranks-per-node", "N", "How many ranks this node has, if the launcher does not say",
-                       &options->ranks_per_node},
-                      {"--cpus", "LIST", "With --bind, share out these CPUs instead of the launch's", &options->cpus},
-                      {"--gpus", "LIST", "Use only the GPUs at these PCI addresses", &options->gpus}},
-          .run = [options] { return app::run_exec(*options); },
-          .rest = &options->command};
+  return {
+      .name = "exec",
+      .summary = "Give this rank its closest GPU, then run the command",
+      .examples = {"srun -n4 -c32 --cpu-bind=cores --gpu-bind=none rankscope exec -- ./app input.txt",
+                   "mpirun -n 4 --bind-to none rankscope exec --bind -- ./app"},
+      .options = {{"--bind", "", "Also move this rank to the cores that `plan` would give it", &options->bind},
+                  {"--gpu-select", "POLICY",
+                   "With --bind, hide no GPU, and move this rank beside the GPU that the program picks by this policy",
+                   &options->gpu_select},
+                  {"--ranks-per-node", "N", "Say how many ranks this node has, if the launcher does not",
+                   &options->ranks_per_node},
+                  {"--cpus", "LIST", "With --bind, share out these CPUs instead of those that the launcher gave",
+                   &options->cpus},
+                  gpus_option(options->gpus)},
+      .run = [options] { return app::run_exec(*options); },
+      .rest = &options->command};
 }
 
 Command libs_command() {
   const auto options = std::make_shared<app::LibsOptions>();
-  return {
-      .name = "libs",
-      .summary = "Check libraries and device code, without running anything",
-      .examples = {"rankscope libs ./app --gpu-arch sm_90", "rankscope libs ~/envs/train",
-                   "rankscope libs --root rootfs /opt/app/bin/app --gpu-arch gfx90a --junit libs.xml"},
-      .options = with_judging_options(
-          {{.name = "FILE",
-            .help = "Programs, libraries, or directories such as a Python environment",
-            .target = &options->files,
-            .required = true},
-           {"--root", "DIR", "Look only inside this unpacked image", &options->root},
-           {"--gpu-arch", "ARCH", "Judge for these GPUs (sm_90,gfx90a) in place of those present", &options->gpu_arch},
-           {"--cuda-driver", "VERSION", "Judge for a driver that supports this CUDA version (12.4)",
-            &options->cuda_driver},
-           {"--all", "", "Show ordinary system libraries too", &options->all}},
-          options->judging),
-      .run = [options] { return app::run_libs(*options); },
-      .needs_helpers = true};
+  return {.name = "libs",
+          .summary = "Check libraries and device code, without running anything",
+          .examples = {"rankscope libs ./app --gpu-arch sm_90", "rankscope libs ~/envs/train",
+                       "rankscope libs --root rootfs /opt/app/bin/app --gpu-arch gfx90a --junit libs.xml"},
+          .options = with_judging_options(
+              {{.name = "FILE",
+                .help = "Programs, libraries, or directories such as a Python environment",
+                .target = &options->files,
+                .required = true},
+               {"--root", "DIR", "Look only inside this unpacked image", &options->root},
+               {"--gpu-arch", "ARCH", "Judge for these GPUs instead of those present, such as sm_90,gfx90a",
+                &options->gpu_arch},
+               {"--cuda-driver", "VERSION", "Judge for a driver that supports this CUDA version, such as 12.4",
+                &options->cuda_driver},
+               {"--all", "", "Show ordinary system libraries too", &options->all}},
+              options->judging),
+          .run = [options] { return app::run_libs(*options); },
+          .needs_helpers = true};
 }
 
 Command node_command() {
   const auto options = std::make_shared<app::NodeOptions>();
-  return {.name = "node",
-          .summary = "Validate this node's GPUs, drivers, links and fabric ports, without MPI or root",
-          .examples = {"rankscope node", "rankscope node --level full --json good.json",
-                       "rankscope node --baseline good.json --fail-on warning", "rankscope node --gres"},
-          .options = with_judging_options(
-              {{"--level",
-                "",
-                "passive (default; also map or quick) is safe beside jobs; full copies data on every GPU",
-                &options->level,
-                {"passive", "map", "quick", "full"}},
-               {"--timeout", "SECONDS", "How long each stage may wait for a driver (default: 20)",
-                &options->timeout_seconds},
-               {"--gres", "", "Only print this node's lines for Slurm's gres.conf", &options->gres}},
-              options->judging),
-          .run = [options] { return app::run_node(*options); },
-          .needs_helpers = true};
+  return {
+      .name = "node",
+      .summary = "Validate this node's GPUs, drivers, links and fabric ports, without MPI or root",
+      .examples = {"rankscope node", "rankscope node --level full --json good.json",
+                   "rankscope node --baseline good.json --fail-on warning", "rankscope node --gres"},
+      .options = with_judging_options(
+          {{"--level",
+            "",
+            "passive (the default) only reads, and is safe beside jobs; full also copies data on every GPU. map and "
+            "quick mean passive",
+            &options->level,
+            {"passive", "map", "quick", "full"}},
+           {"--timeout", "SECONDS", "Give up on a driver after this long (default: 20)", &options->timeout_seconds},
+           {"--gres", "", "Only print this node's lines for Slurm's gres.conf", &options->gres}},
+          options->judging),
+      .run = [options] { return app::run_node(*options); },
+      .needs_helpers = true};
 }
 
 Command watch_command() {
@@ -215,10 +236,10 @@ Command watch_command() {
           .examples = {"srun --jobid=4711 --overlap --ntasks-per-node=1 rankscope watch --job 4711 --trace",
                        "rankscope watch --pid 31337"},
           .options = with_judging_options(
-              {{"--job", "ID", "A Slurm job, or one of its steps: 4711, 4711.2", &options->job},
-               {"--pid", "PID", "A process and its descendants, such as mpirun", &options->pid},
-               {"--seconds", "SECONDS", "For how long to sample (default: 2)", &options->seconds},
-               {"--trace", "", "Stop each rank for moments, to read its stack", &options->trace},
+              {{"--job", "ID", "Watch this Slurm job or job step, such as 4711 or 4711.2", &options->job},
+               {"--pid", "PID", "Watch this process, such as an mpirun, and its descendants", &options->pid},
+               {"--seconds", "SECONDS", "Sample for this long (default: 2)", &options->seconds},
+               {"--trace", "", "Also read stacks, which stops each rank briefly", &options->trace},
                {"--timeout", "SECONDS", "Give up on a driver or the job after this long (default: 30)",
                 &options->timeout_seconds}},
               options->judging),
@@ -230,9 +251,9 @@ Command daemon_command() {
   const auto options = std::make_shared<app::DaemonOptions>();
   std::vector<Option> own{
       {"--listen", "HOST:PORT", "Serve on this address (default: 127.0.0.1:9746)", &options->listen},
-      {"--interval", "SECONDS", "The pause between checks (default: 300)", &options->interval_seconds},
+      {"--interval", "SECONDS", "Wait this long between checks (default: 300)", &options->interval_seconds},
       {"--timeout", "SECONDS", "Give up on a driver or a job after this long (default: 30)", &options->timeout_seconds},
-      {"--user", "NAME", "Under root, run the HTTP server as this user (default: nobody)", &options->user},
+      {"--user", "NAME", "When started as root, run the HTTP server as this user (default: nobody)", &options->user},
       {"--show-owners", "", "Publish the user name of each job's owner", &options->show_owners}};
   // It writes no files and has no status to choose.
   constexpr std::array<std::string_view, 4> shared{"--ignore", "--accept", "--baseline", "--site"};
@@ -248,18 +269,17 @@ Command daemon_command() {
 
 Command report_command() {
   const auto options = std::make_shared<app::ReportOptions>();
-  return {.name = "report",
-          .summary = "Judge and draw a saved run again",
-          .examples = {"rankscope report rankscope-4711.0.json --long",
-                       "rankscope report rankscope-4711.0.json --redact --html for-the-help-desk.html"},
-          .options = with_judging_options(
-              {{"JSON", "", "A saved report; - is standard input", &options->file},
-               {"--fresh", "",
-                "Forget the --fail-on, ignored rules, thresholds and earlier reports that the run was judged by",
-                &options->fresh},
-               {"--schema", "", "Print the JSON Schema of reports instead", &options->schema}},
-              options->judging),
-          .run = [options] { return app::run_report(*options); }};
+  return {
+      .name = "report",
+      .summary = "Judge a saved run again, and print or write its report",
+      .examples = {"rankscope report rankscope-4711.0.json --long",
+                   "rankscope report rankscope-4711.0.json --redact --html for-the-help-desk.html"},
+      .options = with_judging_options(
+          {{"JSON", "", "A saved report; - is standard input", &options->file},
+           {"--fresh", "", "Forget the options and the site file by which the run was first judged", &options->fresh},
+           {"--schema", "", "Print the JSON Schema of reports instead", &options->schema}},
+          options->judging),
+      .run = [options] { return app::run_report(*options); }};
 }
 
 Command diff_command() {
@@ -268,11 +288,10 @@ Command diff_command() {
           .summary = "Show what changed between two saved runs",
           .examples = {"rankscope diff good.json bad.json"},
           .options = {{"BEFORE", "", "The JSON report of the earlier, or good, run", &options->before, {}, true},
-                      {"AFTER", "", "That of the later, or bad, run", &options->after, {}, true},
-                      {"--json", "FILE", "Write the changes as JSON; - is standard output, and replaces the text",
-                       &options->json},
+                      {"AFTER", "", "The JSON report of the later, or bad, run", &options->after, {}, true},
+                      json_option("the changes", options->json),
                       {"--long", "", "Print every change, not the first few of each area", &options->long_text},
-                      {"--redact", "", "Replace host names, user names, paths and serials", &options->redact},
+                      redact_option(options->redact),
                       {"--exit-code", "", "Exit with status 1 if anything changed", &options->exit_code}},
           .run = [options] { return app::run_diff(*options); }};
 }

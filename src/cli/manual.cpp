@@ -79,11 +79,12 @@ rankscope \- diagnose multi-GPU MPI jobs
     text += man_section(command);
   }
   return text + R"(.SH EXIT STATUS
-0: nothing at or above \fB\-\-fail\-on\fR. 1: findings. 2: bad usage or input. 3: incomplete.
+The status is 0 if no finding is as severe as \fB\-\-fail\-on\fR, 1 if one is, 2 for bad usage or input, and 3 if the
+check could not be completed. \fBrun\fR and \fBexec\fR exit as their command does.
 .SH ENVIRONMENT
 .TP
 .B RANKSCOPE_SITE
-The site file, in place of PREFIX/etc/rankscope.toml or /etc/rankscope.toml.
+Names the site file, in place of PREFIX/etc/rankscope.toml or /etc/rankscope.toml.
 .TP
 .B NO_COLOR
 Turns colour off.
