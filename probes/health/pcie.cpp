@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <filesystem>
 #include <fstream>
 
 #include "probes/system/gpu_drivers.hpp"
+#include "probes/system/pci_chain.hpp"
 #include "probes/system/sysfs.hpp"
 
 namespace rankscope::probes {
@@ -41,20 +41,6 @@ std::optional<PcieLink> read_link(const std::string& root, const PciAddress& dev
     return std::nullopt;
   }
   return PcieLink{device, port.has_value(), lanes, *max_lanes, generation, *max_generation};
-}
-
-/// Sysfs nests a device in its bridges: /sys/devices/pci0000:c0/0000:c0:01.1/0000:c1:00.0.
-std::vector<PciAddress> bridges_above(const std::string& folder) {
-  std::error_code missing;
-  std::vector<PciAddress> bridges;
-  for (const std::filesystem::path& part : std::filesystem::canonical(folder, missing).parent_path()) {
-    if (const auto bridge = PciAddress::parse(part.native())) {
-      bridges.push_back(*bridge);
-    } else {
-      bridges.clear();
-    }
-  }
-  return bridges;
 }
 
 std::uint32_t little_endian_word(std::string_view bytes, std::size_t offset) {
@@ -146,7 +132,8 @@ PciePath read_path(const std::string& root, const PciAddress& device, bool virtu
   const std::string folder = pci_folder(root, device);
   PciePath path{.device = device, .translated = is_translated(folder)};
   if (!virtual_machine) {
-    path.bridges = bridges_above(folder);
+    path.bridges = pci_chain(folder);
+    std::erase(path.bridges, device);
   }
   path.redirecting = redirecting_bridges(root, path.bridges);
   const auto add_link = [&](const PciAddress& end, const std::optional<PciAddress>& port) {

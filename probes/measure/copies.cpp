@@ -11,6 +11,7 @@
 namespace rankscope::probes {
 namespace {
 
+constexpr std::size_t peer_copy_bytes = 64 << 20;
 constexpr double budget_seconds = 0.02;
 constexpr double sample_seconds = 0.001;  // starting and ending a batch then costs under 1%
 constexpr double longest_batch = 16;
@@ -20,7 +21,7 @@ Result<double> time_batch(GpuContext& context, Buffer& to, const Buffer& from, i
   const Clock::time_point start = Clock::now();
   Result<> queued;
   for (int copy = 0; queued && copy < copies; ++copy) {
-    queued = context.start_copy(to.data(), from.data(), copy_bytes);
+    queued = context.start_copy(to.data(), from.data(), from.size());
   }
   const Result<> finished = context.finish();
   return (queued ? finished : queued).map([&] { return seconds_since(start); });
@@ -33,14 +34,14 @@ Result<Figure> time_copies(GpuContext& context, Buffer& to, const Buffer& from) 
   Sampler sampler(budget_seconds);
   while (seconds && !sampler.done()) {
     seconds = time_batch(context, to, from, copies);
-    sampler.add(static_cast<double>(copies * copy_bytes) / seconds.value_or(1) / 1e9);
+    sampler.add(static_cast<double>(copies * from.size()) / seconds.value_or(1) / 1e9);
   }
   return seconds.map([&](double /*last*/) { return sampler.figure(); });
 }
 
-Corruption corruption(std::string test, int rank, const Mismatch& mismatch) {
+Corruption corruption(std::string test, int rank, std::size_t bytes, const Mismatch& mismatch) {
   const Activity activity{
-      .test = std::move(test), .memory = MemoryKind::device, .bytes = copy_bytes, .sender = rank, .receiver = rank};
+      .test = std::move(test), .memory = MemoryKind::device, .bytes = bytes, .sender = rank, .receiver = rank};
   return {activity, mismatch.wrong_bytes, mismatch.first_offset};
 }
 
@@ -54,7 +55,7 @@ Result<> verify_round_trip(Buffer& host, Buffer& device, std::uint64_t seed, Hos
     return device.check_pattern(seed).map([&](const std::optional<Mismatch>& arrived) {
       result.corruptions.push_back(
           corruption(arrived == returned ? "copy from host to device" : "copy from device to host", *result.speeds.rank,
-                     *returned));
+                     host.size(), *returned));
     });
   });
 }
@@ -67,7 +68,7 @@ struct PeerBuffers {
 };
 
 Result<PeerBuffers> prepare_peer(const OpenGpu& gpu, std::uint64_t seed) {
-  const auto allocate = [&] { return Buffer::allocate(gpu.context.get(), MemoryKind::device, copy_bytes); };
+  const auto allocate = [&] { return Buffer::allocate(gpu.context.get(), MemoryKind::device, peer_copy_bytes); };
   return allocate().and_then([&](Buffer source) {
     return source.write_pattern(seed).and_then(allocate).map(
         [&](Buffer target) { return PeerBuffers{&gpu, seed, std::move(source), std::move(target)}; });
@@ -93,7 +94,7 @@ void measure_pair(PeerBuffers& from, PeerBuffers& to, int rank, PeerCopyResults&
   }
   results.copies.push_back({.from = from.gpu->id, .to = to.gpu->id, .direct = direct, .gb_per_s = *figure});
   if (*mismatch) {
-    results.corruptions.push_back(corruption(test, rank, **mismatch));
+    results.corruptions.push_back(corruption(test, rank, peer_copy_bytes, **mismatch));
   }
 }
 
@@ -102,8 +103,9 @@ void measure_pair(PeerBuffers& from, PeerBuffers& to, int rank, PeerCopyResults&
 Result<HostCopyResult> measure_host_copies(GpuContext& context, int rank, const Meeting& meet) {
   const auto seed = static_cast<std::uint64_t>(rank);
   HostCopyResult result{{.rank = rank}};
-  Result<Buffer> device = Buffer::allocate(&context, MemoryKind::device, copy_bytes);
-  Result<Buffer> host = device ? Buffer::allocate(&context, MemoryKind::pinned, copy_bytes) : failure(device.error());
+  Result<Buffer> device = Buffer::allocate(&context, MemoryKind::device, host_copy_bytes);
+  Result<Buffer> host =
+      device ? Buffer::allocate(&context, MemoryKind::pinned, host_copy_bytes) : failure(device.error());
   Result<> progress = host.and_then([&](Buffer& buffer) { return buffer.write_pattern(seed); });
 
   const auto measure = [&](Result<Buffer>& to, const Result<Buffer>& from, Figure& figure) {
@@ -112,7 +114,8 @@ Result<HostCopyResult> measure_host_copies(GpuContext& context, int rank, const 
     progress =
         progress.and_then([&] { return time_copies(context, *to, *from); }).map([&](Figure timed) { figure = timed; });
     // A rank that stopped early would leave a shared link to the others, and flatter them.
-    meet([&] { progress = progress.and_then([&] { return context.copy(to->data(), from->data(), copy_bytes); }); });
+    meet(
+        [&] { progress = progress.and_then([&] { return context.copy(to->data(), from->data(), host_copy_bytes); }); });
   };
   measure(device, host, result.speeds.to_device);
   measure(host, device, result.speeds.to_host);

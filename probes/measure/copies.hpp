@@ -8,8 +8,8 @@
 /// Timed and verified copies by a GPU's copy engines, without MPI.
 namespace rankscope::probes {
 
-/// The size of every timed copy, and half of the most that is held on one GPU.
-constexpr std::size_t copy_bytes = 64 << 20;
+/// Larger copies are no faster, and their memory takes longer to pin.
+constexpr std::size_t host_copy_bytes = 32 << 20;
 
 struct HostCopyResult {
   HostCopy speeds;

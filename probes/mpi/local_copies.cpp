@@ -66,7 +66,7 @@ void copy_to_and_from_gpu(Communicator& comm, Communicator::Group node, GpuConte
   }
   const Activity activity{.test = "host to GPU and back",
                           .memory = MemoryKind::pinned,
-                          .bytes = copy_bytes,
+                          .bytes = host_copy_bytes,
                           .sender = result.rank,
                           .receiver = result.rank};
   // A rank that waits for a neighbour's hung GPU is no witness of a hang.

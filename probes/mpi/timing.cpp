@@ -24,10 +24,8 @@ struct Effort {
   double budget = 0;
 };
 
-// The paths that OSU measures get its full window even at a few GB/s.
-constexpr Effort comparable{.shortest_sample = 0.004, .longest_window = 0.08, .budget = 0.1};
-constexpr Effort brief{.shortest_sample = 0.002, .longest_window = 0.01, .budget = 0.03};
-constexpr Effort ping_pong{.shortest_sample = 0.002, .longest_window = 0, .budget = 0.025};
+constexpr Effort streaming{.shortest_sample = 0.002, .longest_window = 0.01, .budget = 0.03};
+constexpr Effort ping_pong{.shortest_sample = 0.001, .longest_window = 0, .budget = 0.01};
 constexpr Effort brief_ping_pong{.shortest_sample = 0.0001, .longest_window = 0, .budget = 0};
 
 /// Messages of one size over one path.
@@ -225,12 +223,11 @@ class Stream {
   std::uint64_t bytes_sent_ = 0;
 };
 
-Figure bandwidth(const PairRole& role, Path path, int bytes, bool both_ways, const Effort& effort,
-                 Traffic* traffic = nullptr) {
+Figure bandwidth(const PairRole& role, Path path, int bytes, bool both_ways, Traffic* traffic = nullptr) {
   Stream stream(role, path, bytes, both_ways ? "bandwidth both ways" : "bandwidth");
   const std::uint64_t tcp_before = traffic != nullptr ? tcp_bytes_sent() : 0;
   const Figure figure = stream.sample(
-      effort, both_ways, [&](int messages) { stream.stream(messages, both_ways); },
+      streaming, both_ways, [&](int messages) { stream.stream(messages, both_ways); },
       [&](int messages, double seconds) { return (both_ways ? 2e-9 : 1e-9) * messages * bytes / seconds; });
   if (traffic != nullptr) {
     *traffic = {.payload_bytes = stream.bytes_sent(), .tcp_bytes = tcp_bytes_sent() - tcp_before};
@@ -257,10 +254,9 @@ void keep(std::vector<Measurement>& list, const PairRole& role, Path path, std::
 void measure_path(const PairRole& role, Path path) {
   Traffic* const traffic =
       role.sends() && path == Path::host && role.scope == Scope::inter_node ? &role.results.traffic.emplace() : nullptr;
-  const Effort& effort = path == Path::staged ? brief : comparable;
   keep(role.results.latencies, role, path, latency_bytes, false, latency(role, path, ping_pong));
   keep(role.results.bandwidths, role, path, large_message_bytes, false,
-       bandwidth(role, path, large_message_bytes, false, effort, traffic));
+       bandwidth(role, path, large_message_bytes, false, traffic));
   if (path != Path::staged) {
     PairRole reversed = role;  // large messages may fail in one direction only
     std::swap(reversed.pair.sender, reversed.pair.receiver);
@@ -270,15 +266,14 @@ void measure_path(const PairRole& role, Path path) {
 
 void sweep_path(const PairRole& role, Path path) {
   for (std::uint64_t bytes = 16; bytes < large_message_bytes; bytes *= 4) {
-    keep(role.results.bandwidths, role, path, bytes, false,
-         bandwidth(role, path, static_cast<int>(bytes), false, brief));
+    keep(role.results.bandwidths, role, path, bytes, false, bandwidth(role, path, static_cast<int>(bytes), false));
   }
   keep(role.results.bandwidths, role, path, large_message_bytes, true,
-       bandwidth(role, path, large_message_bytes, true, comparable));
+       bandwidth(role, path, large_message_bytes, true));
 }
 
 std::optional<PairSpeed> measure_pair(const PairRole& role, Path path) {
-  const Figure figure = bandwidth(role, path, large_message_bytes, false, brief);
+  const Figure figure = bandwidth(role, path, large_message_bytes, false);
   const double microseconds = role.scope == Scope::inter_node ? latency(role, path, brief_ping_pong).median : 0;
   return role.sends() ? std::optional(
                             PairSpeed{role.pair.sender, role.pair.receiver, figure.median, figure.spread, microseconds})

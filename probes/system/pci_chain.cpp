@@ -2,12 +2,13 @@
 
 #include <filesystem>
 
+#include "probes/process/files.hpp"
+
 namespace rankscope::probes {
 
 std::vector<PciAddress> pci_chain(const std::string& link) {
-  std::error_code no_link;
   std::vector<PciAddress> chain;
-  for (const std::filesystem::path& part : std::filesystem::read_symlink(link, no_link)) {
+  for (const std::filesystem::path& part : std::filesystem::path(link_target(link))) {
     if (const auto function = PciAddress::parse(part.native())) {
       chain.push_back(*function);
     } else if (part.native().starts_with("pci")) {

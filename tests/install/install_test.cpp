@@ -43,6 +43,24 @@ TEST_F(MovedTree, CompletesCommandsOptionsAndRules) {
   EXPECT_EQ(ran.out, "what-if\n--level\nfull\nlib-two-mpis\ngpu-remote\n") << ran;
 }
 
+TEST_F(MovedTree, ItsModuleLoadsUnderLmod) {
+  const Ran ran = box.run(R"(mv moved* moved && PATH=/usr/bin:/bin && source /usr/share/lmod/lmod/init/bash &&
+      module use "$PWD/moved/share/modulefiles" && module load rankscope && command -v rankscope &&
+      module unload rankscope && ! command -v rankscope)");
+  EXPECT_EQ(ran.status, 0) << ran;
+  EXPECT_EQ(ran.out, box.path("moved/bin/rankscope\n"));
+}
+
+#ifndef __SANITIZE_ADDRESS__
+TEST(Program, ThoseThatLoadAnMpiOrAGpuRuntimeNeedOnlyTheCLibrary) {
+  const Ran ran = Sandbox().run(fmt::format(
+      "cd {} && readelf -d mpi-worker {{gpu,copy,health,app-runtime,opencl}}-probe | grep -o 'library: .lib[a-z+]*' | "
+      "grep -Ev 'lib(m|dl|rt|pthread)$' | sort -u",
+      shell_quote(build_path("libexec/rankscope"))));
+  EXPECT_EQ(ran.out, "library: [libc\n") << ran;
+}
+#endif
+
 TEST(Program, LinksNeitherMpiNorAGpuLibraryNorTheServers) {
   const Ran ran = Sandbox().run("ldd $(command -v rankscope)");
   ASSERT_THAT(ran.out, HasSubstr("libhwloc"));

@@ -190,6 +190,30 @@ TEST(Drivers, TheScanFindsGpusButNoDisplayChip) {
   EXPECT_FALSE(probes::scan_pci(root.path()));
 }
 
+TEST(Drivers, TheScanFindsANicsNamesBridgesAndDomain) {
+  const Sandbox root;
+  ASSERT_EQ(root.run(R"(nic=devices/pci0000:c0/0000:c0:01.1/0000:c1:00.0
+    mkdir -p sys/{bus/pci/devices,class/{net,infiniband},$nic/{net/ib0,infiniband/mlx5_0/ports/1}} && cd sys
+    echo 0x020700 >$nic/class && echo 4-9 >$nic/local_cpulist && echo '1: DOWN' >$nic/infiniband/mlx5_0/ports/1/state
+    ln -s ../../../$nic bus/pci/devices && ln -s ../../$nic/net/ib0 ../../devices/virtual/net/lo class/net
+    ln -s ../../$nic/infiniband/mlx5_0 class/infiniband)")
+                .status,
+            0);
+  Topology topology{.cpus = IdSet::range(0, 7), .domains = {{{0}, IdSet::range(0, 3)}, {{1}, IdSet::range(4, 7)}}};
+  probes::add_devices(probes::scan_pci(root.path()).value(), topology);
+  const Nic& nic = topology.nics->at(0);
+  EXPECT_EQ(fmt::format("{} {} {}", nic.names, nic.cpus.str(), nic.numa.str()), R"(["ib0", "mlx5_0"] 4-7 1)");
+  EXPECT_EQ(nic.bridges, (std::vector<PciAddress>{{0, 0xc0}, {0, 0xc0, 1, 1}}));
+  EXPECT_TRUE(nic.fabric && nic.down && !nic.ethernet);
+}
+
+TEST(Drivers, TheScanAgreesWithHwlocOnThisMachine) {
+  const Sandbox box;
+  const Ran ran = box.run("rankscope topology --json scan.json && HWLOC_FSROOT=/ rankscope topology --json hwloc.json");
+  ASSERT_EQ(ran.status, 0) << ran;
+  EXPECT_EQ(box.jq("scan.json", "del(.nics[]?.names)"), box.jq("hwloc.json", "del(.nics[]?.names)"));
+}
+
 TEST(Drivers, NvidiaListsTheGpusWhoseFilesAreThere) {
   Topology topology{.gpus = std::vector<Gpu>{{.pci = {0, 3}}, {.pci = {0, 4}}}};
   const Sandbox root;
