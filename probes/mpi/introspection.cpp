@@ -17,7 +17,6 @@
 #include "probes/process/mappings.hpp"
 #include "probes/process/self.hpp"
 #include "rankscope/names.hpp"
-#include "rankscope/text.hpp"
 
 namespace rankscope::probes {
 namespace {
@@ -180,10 +179,10 @@ Mapping mapping_of(const void* start, std::size_t bytes) {
 
 std::uint64_t tcp_bytes_sent() {
   std::uint64_t total = 0;
-  for (const std::string& name : list_directory("/proc/self/fd")) {
+  for (const int descriptor : open_descriptors()) {
     tcp_info info{};
     socklen_t size = sizeof info;
-    if (::getsockopt(parse_integer(name).value_or(-1), IPPROTO_TCP, TCP_INFO, &info, &size) == 0) {
+    if (::getsockopt(descriptor, IPPROTO_TCP, TCP_INFO, &info, &size) == 0) {
       total += info.tcpi_bytes_acked;
     }
   }

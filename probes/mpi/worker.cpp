@@ -248,7 +248,7 @@ int main(int argc, char** argv) {
   using namespace probes;
   const std::optional<MpiChoice> choice = take_mpi_choice();
   if (!choice) {
-    return refuse("this is a helper that rankscope starts by itself");
+    return refuse(not_for_users);
   }
   load_needs(choice->ccl);
   const Result<std::unique_ptr<MpiCalls>> mpi = choice->sockets ? nullptr : load_mpi(*choice, argv);

@@ -30,6 +30,14 @@ bool send_all(int socket, std::string_view bytes, Deadline deadline) {
 
 }  // namespace
 
+std::pair<Descriptor, Descriptor> socket_pair() {
+  std::array<int, 2> ends{};
+  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    ends = {-1, -1};
+  }
+  return {Descriptor(ends[0]), Descriptor(ends[1])};
+}
+
 bool Channel::send(std::string_view message, Deadline deadline) const {
   const Length length = message.size();
   return send_all(socket_.get(), {reinterpret_cast<const char*>(&length), sizeof length}, deadline) &&

@@ -2,11 +2,15 @@
 
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "probes/process/deadline.hpp"
 #include "probes/process/descriptor.hpp"
 
 namespace rankscope::probes {
+
+/// The two ends of a new socket, closed on `exec`. Both are empty where it fails, and `errno` says why.
+std::pair<Descriptor, Descriptor> socket_pair();
 
 /// Whole messages over a private socket between a process and its child.
 class Channel {

@@ -4,14 +4,11 @@
 #include <fmt/format.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include <algorithm>
 #include <array>
 #include <csignal>
-#include <cstdlib>
-#include <cstring>
 
 #include "probes/process/files.hpp"
 #include "probes/process/self.hpp"
@@ -24,14 +21,6 @@ constexpr double reaping_seconds = 0.05;
 constexpr off_t kept_output_bytes = 4096;
 constexpr int cannot_execute = 127;
 
-std::vector<int> open_descriptors() {
-  std::vector<int> descriptors;
-  for (const std::string& name : list_directory("/proc/self/fd")) {
-    descriptors.push_back(parse_integer(name).value_or(-1));
-  }
-  return descriptors;
-}
-
 std::vector<std::string> child_environment(Environment variables) {
   variables.merge(capture_environment());
   std::vector<std::string> entries;
@@ -40,16 +29,6 @@ std::vector<std::string> child_environment(Environment variables) {
     entries.push_back(fmt::format("{}={}", name, value));
   }
   return entries;
-}
-
-std::vector<char*> pointers_to(std::vector<std::string>& words) {
-  std::vector<char*> pointers;
-  pointers.reserve(words.size() + 1);
-  for (std::string& word : words) {
-    pointers.push_back(word.data());
-  }
-  pointers.push_back(nullptr);
-  return pointers;
 }
 
 /// Runs between fork and exec, so it makes only system calls.
@@ -75,13 +54,10 @@ std::vector<char*> pointers_to(std::vector<std::string>& words) {
 
 Result<Child> Child::spawn(const Launchable& launchable) {
   const auto refusal = [&] { return system_failure("cannot start " + launchable.program); };
-  std::array<int, 2> ends{};
-  if (::access(launchable.program.c_str(), X_OK) != 0 ||
-      ::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+  auto [ours, theirs] = socket_pair();
+  if (!ours || ::access(launchable.program.c_str(), X_OK) != 0) {
     return refusal();
   }
-  Descriptor ours(ends[0]);
-  const Descriptor theirs(ends[1]);
   Descriptor output(::memfd_create("output", MFD_CLOEXEC));
   std::vector<std::string> arguments{launchable.program, std::to_string(theirs.get())};
   std::vector<std::string> variables = child_environment(launchable.extra_env);
@@ -133,8 +109,7 @@ std::optional<std::string> Child::wait(Deadline deadline) {
     int status = 0;
     const pid_t ended = ::waitpid(pid_, &status, WNOHANG);
     if (ended != 0) {
-      ending_ = WIFSIGNALED(status) ? "was killed by " + signal_name(WTERMSIG(status))
-                                    : fmt::format("exited with status {}", WEXITSTATUS(status));
+      ending_ = describe_ending(status);
     } else if (Clock::now() >= deadline) {
       break;
     } else {
@@ -155,9 +130,24 @@ std::string Child::output() const {
 Result<Channel> parent_channel(int argc, char** argv) {
   const auto fd = argc == 2 ? parse_integer(argv[1]) : std::nullopt;
   if (!fd || ::fcntl(*fd, F_SETFD, FD_CLOEXEC) != 0) {
-    return failure("this is a helper that rankscope starts by itself");
+    return failure(not_for_users);
   }
   return Channel(Descriptor(*fd));
+}
+
+std::vector<char*> pointers_to(std::vector<std::string>& words) {
+  std::vector<char*> pointers;
+  pointers.reserve(words.size() + 1);
+  for (std::string& word : words) {
+    pointers.push_back(word.data());
+  }
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+std::string describe_ending(int status) {
+  return WIFSIGNALED(status) ? "was killed by " + signal_name(WTERMSIG(status))
+                             : fmt::format("exited with status {}", WEXITSTATUS(status));
 }
 
 std::string signal_name(int signal) {

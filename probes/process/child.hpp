@@ -33,7 +33,7 @@ class Child {
   pid_t pid() const { return pid_; }
   void kill() const;
 
-  /// How the process ended ("exited with status 1", "was killed by SIGSEGV"), if it does so in time.
+  /// How the process ended, in the words of `describe_ending`, if it does so in time.
   std::optional<std::string> wait(Deadline deadline);
 
   /// The last few kilobytes of its standard output and error.
@@ -48,8 +48,17 @@ class Child {
   std::optional<std::string> ending_;
 };
 
+/// What a helper says to a user who starts it.
+constexpr const char* not_for_users = "this is a helper that rankscope starts by itself";
+
 /// The child's end of the channel, from its command line.
 Result<Channel> parent_channel(int argc, char** argv);
+
+/// As `exec` takes them, with a null pointer last. They point into `words`.
+std::vector<char*> pointers_to(std::vector<std::string>& words);
+
+/// From a status as `wait` gives it: "exited with status 1", "was killed by SIGSEGV".
+std::string describe_ending(int status);
 
 /// "SIGSEGV".
 std::string signal_name(int signal);

@@ -61,6 +61,8 @@ tl::unexpected<Failure> system_failure(std::string_view action) {
   return failure(FailureKind::system, fmt::format("{}: {}", action, std::strerror(code)), code);
 }
 
+bool exists(const std::string& path) { return ::access(path.c_str(), F_OK) == 0; }
+
 Result<std::string> read_file(const std::string& path, std::size_t limit_bytes) {
   const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
   struct stat status{};
@@ -102,6 +104,18 @@ std::vector<std::string> list_directory(const std::string& path) {
   }
   std::ranges::sort(names);
   return names;
+}
+
+std::vector<int> open_descriptors() {
+  std::vector<int> descriptors;
+  for (const std::string& name : list_directory("/proc/self/fd")) {
+    descriptors.push_back(parse_integer(name).value_or(-1));
+  }
+  return descriptors;
+}
+
+bool create_new(const std::string& path, mode_t mode) {
+  return static_cast<bool>(Descriptor(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode)));
 }
 
 Result<> write_file(const std::string& path, std::string_view content) {

@@ -2,10 +2,8 @@
 
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 
-#include <array>
 #include <csignal>
 
 #include "probes/process/files.hpp"
@@ -25,17 +23,16 @@ namespace {
 }  // namespace
 
 RawFork::RawFork(std::string subject, const std::function<std::string()>& work) : subject_(std::move(subject)) {
-  std::array<int, 2> ends{};
-  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+  auto [ours, theirs] = socket_pair();
+  if (!ours) {
     answer_ = system_failure("socketpair");
     return;
   }
-  channel_.emplace(Descriptor(ends[0]));
-  const Channel theirs{Descriptor(ends[1])};
+  channel_.emplace(std::move(ours));
   const pid_t parent = ::getpid();
   pid_ = ::fork();
   if (pid_ == 0) {
-    answer(parent, theirs, work);
+    answer(parent, Channel(std::move(theirs)), work);
   } else if (pid_ < 0) {
     answer_ = system_failure("fork");
   }

@@ -52,7 +52,7 @@ int serve_channel(int argc, char** argv, Serve serve) {
   Result<Channel> parent = parent_channel(argc, argv);
   const auto question = parent ? wire::decode<Question>(parent->receive().message) : std::nullopt;
   if (!question) {
-    std::fputs("this is a helper that rankscope starts by itself\n", stderr);
+    std::fprintf(stderr, "%s\n", not_for_users);
     return 2;
   }
   serve(*parent, *question);

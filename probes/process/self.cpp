@@ -145,6 +145,11 @@ std::string host_name() {
   return names.nodename;
 }
 
+std::string working_directory() {
+  std::error_code removed;
+  return fs::current_path(removed);
+}
+
 std::string timestamp() {
   const std::time_t now = std::time(nullptr);
   std::tm utc{};

@@ -14,6 +14,9 @@ Environment capture_environment();
 
 std::string host_name();
 
+/// Empty if it has been removed.
+std::string working_directory();
+
 /// UTC: "2027-01-02T06:16:08Z".
 std::string timestamp();
 

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "probes/process/files.hpp"
 #include "rankscope/text.hpp"
 
@@ -10,10 +12,13 @@ namespace rankscope::probes {
 
 std::string proc_path(int pid, std::string_view entry) { return fmt::format("/proc/{}/{}", pid, entry); }
 
-std::string_view status_field(std::string_view status, std::string_view name) {
-  const std::size_t line = status.find(fmt::format("\n{}:", name));
-  const std::string_view rest = line == std::string_view::npos ? "" : status.substr(line + name.size() + 2);
-  return trim(rest.substr(0, rest.find('\n')));
+std::string_view status_field(std::string_view lines, std::string_view key) {
+  for (const std::string_view line : split(lines, '\n')) {
+    if (line.starts_with(key) && line.find_first_of(": \t", key.size()) == key.size()) {
+      return trim(line.substr(std::min(line.find_first_not_of(": \t", key.size()), line.size())));
+    }
+  }
+  return {};
 }
 
 std::optional<KernelTask> read_stat(const std::string& folder) {

@@ -25,8 +25,9 @@ struct KernelTask {
 /// "/proc/7/`entry`".
 std::string proc_path(int pid, std::string_view entry);
 
-/// The value of a line such as "State:\tS (sleeping)" in the text of a `status` file; empty if there is none.
-std::string_view status_field(std::string_view status, std::string_view name);
+/// For a `status` file, and the many like it in /proc and /sys: what follows `key` and a colon or blank on the first
+/// line that begins so. Empty if none does.
+std::string_view status_field(std::string_view lines, std::string_view key);
 
 /// From a folder such as "/proc/7/task/8". Nothing if it is gone or hidden.
 std::optional<KernelTask> read_stat(const std::string& folder);

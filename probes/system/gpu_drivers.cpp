@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "probes/process/files.hpp"
+#include "probes/process/task.hpp"
 #include "probes/system/sysfs.hpp"
 #include "rankscope/text.hpp"
 
@@ -25,11 +26,11 @@ std::string render_node(const std::string& root, const PciAddress& gpu) {
 
 NvidiaEntry nvidia_entry(const std::string& root, const PciAddress& gpu) {
   const std::string text = read_file(root + "/proc/driver/nvidia/gpus/" + gpu.str() + "/information").value_or("");
-  const auto minor = parse_integer(sysfs::field(text, "Device Minor"));
-  return {.model = std::string(sysfs::field(text, "Model")),
-          .uuid = std::string(sysfs::field(text, "GPU UUID")),
+  const auto minor = parse_integer(status_field(text, "Device Minor"));
+  return {.model = std::string(status_field(text, "Model")),
+          .uuid = std::string(status_field(text, "GPU UUID")),
           .device_file = minor ? fmt::format("/dev/nvidia{}", *minor) : "",
-          .excluded = sysfs::field(text, "GPU Excluded") == "Yes"};
+          .excluded = status_field(text, "GPU Excluded") == "Yes"};
 }
 
 std::string kfd_folder(const std::string& root) { return root + "/sys/class/kfd/kfd"; }
@@ -42,7 +43,7 @@ std::vector<KfdNode> kfd_nodes(const std::string& root) {
   for (const std::string& name : names) {
     const std::string text = read_file(folder + name + "/properties").value_or("");
     const auto number = [&](std::string_view key) {
-      return sysfs::leading_number(sysfs::field(text, key)).value_or(0);
+      return sysfs::leading_number(status_field(text, key)).value_or(0);
     };
     // A partition's number takes the place of the PCI function.
     const auto location = static_cast<unsigned>(number("location_id"));

@@ -1,16 +1,9 @@
 #include "probes/system/sysfs.hpp"
 
-#include <unistd.h>
-
-#include <algorithm>
-
-#include "probes/process/files.hpp"
 #include "rankscope/names.hpp"
 #include "rankscope/text.hpp"
 
 namespace rankscope::probes::sysfs {
-
-bool exists(const std::string& path) { return ::access(path.c_str(), F_OK) == 0; }
 
 std::string text(const std::string& path) { return read_line(path).value_or(""); }
 
@@ -24,14 +17,5 @@ std::optional<std::uint64_t> leading_number(std::string_view text) {
 std::optional<std::uint64_t> number(const std::string& path) { return leading_number(text(path)); }
 
 std::string link_name(const std::string& path) { return std::string(file_name(link_target(path))); }
-
-std::string_view field(std::string_view lines, std::string_view key) {
-  for (const std::string_view line : split(lines, '\n')) {
-    if (line.starts_with(key) && line.find_first_of(": \t", key.size()) == key.size()) {
-      return trim(line.substr(std::min(line.find_first_not_of(": \t", key.size()), line.size())));
-    }
-  }
-  return {};
-}
 
 }  // namespace rankscope::probes::sysfs

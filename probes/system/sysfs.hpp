@@ -5,10 +5,12 @@
 #include <string>
 #include <string_view>
 
+#include "probes/process/files.hpp"
+
 /// Small readers for the entries of /sys and /proc, in which a missing one is no error.
 namespace rankscope::probes::sysfs {
 
-bool exists(const std::string& path);
+using probes::exists;
 
 /// The first line; empty if there is none.
 std::string text(const std::string& path);
@@ -19,8 +21,5 @@ std::optional<std::uint64_t> number(const std::string& path);
 
 /// The last part of a link's target; empty if there is no link.
 std::string link_name(const std::string& path);
-
-/// What follows `key` and a colon or blank on the first line that begins so; empty if none does.
-std::string_view field(std::string_view lines, std::string_view key);
 
 }  // namespace rankscope::probes::sysfs

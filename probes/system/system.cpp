@@ -7,6 +7,7 @@
 #include <array>
 
 #include "probes/process/files.hpp"
+#include "probes/process/task.hpp"
 #include "probes/system/sysfs.hpp"
 
 namespace rankscope::probes {
@@ -69,7 +70,7 @@ std::vector<std::string> rdma_devices(const std::string& root) {
 }
 
 Fact<int> memory_gib(const std::string& root) {
-  const auto kib = sysfs::leading_number(sysfs::field(sysfs::text(root + "/proc/meminfo"), "MemTotal"));
+  const auto kib = sysfs::leading_number(status_field(sysfs::text(root + "/proc/meminfo"), "MemTotal"));
   if (!kib) {
     return Unknown{"cannot read /proc/meminfo"};
   }

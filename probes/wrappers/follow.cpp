@@ -119,9 +119,7 @@ class Follower {
   }
 
   void on_end(int status) {
-    const std::string how = WIFSIGNALED(status) ? "was killed by " + signal_name(WTERMSIG(status))
-                                                : fmt::format("exited with status {}", WEXITSTATUS(status));
-    ending_ = {StopReason::ended, wrapper_, status == 0 ? "" : how};
+    ending_ = {StopReason::ended, wrapper_, status == 0 ? "" : describe_ending(status)};
     deadline_ = std::min(deadline_, after(status == 0 ? background_seconds : 0));
   }
 

@@ -12,6 +12,7 @@
 #include <cstdio>
 #include <filesystem>
 
+#include "probes/process/child.hpp"
 #include "probes/process/files.hpp"
 #include "probes/wrappers/file_guard.hpp"
 #include "rankscope/text.hpp"
@@ -27,10 +28,9 @@ constexpr long trace_options = PTRACE_O_EXITKILL | PTRACE_O_TRACEEXEC | PTRACE_O
 
 /// The job's input and the launcher's PMI socket can be used only once.
 void withhold_descriptors(int output) {
-  for (const std::string& name : list_directory("/proc/self/fd")) {
-    const int descriptor = parse_integer(name).value_or(-1);
-    if (std::error_code closed;
-        descriptor > STDERR_FILENO && std::filesystem::is_socket("/proc/self/fd/" + name, closed)) {
+  for (const int descriptor : open_descriptors()) {
+    if (std::error_code closed; descriptor > STDERR_FILENO &&
+                                std::filesystem::is_socket("/proc/self/fd/" + std::to_string(descriptor), closed)) {
       ::close(descriptor);
     }
   }
@@ -42,9 +42,7 @@ void withhold_descriptors(int output) {
 
 /// Stops until it is traced.
 [[noreturn]] void become(Words& command, bool traps_file_calls) {
-  std::vector<char*> words;
-  std::ranges::transform(command, std::back_inserter(words), [](std::string& word) { return word.data(); });
-  words.push_back(nullptr);
+  const std::vector<char*> words = pointers_to(command);
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (!traps_file_calls || trap_file_calls()) {
     ::raise(SIGSTOP);

@@ -14,6 +14,7 @@
 #include "probes/launcher/binding.hpp"
 #include "probes/launcher/launcher.hpp"
 #include "probes/launcher/slurm.hpp"
+#include "probes/process/child.hpp"
 #include "probes/process/files.hpp"
 #include "probes/process/self.hpp"
 #include "probes/topology/topology.hpp"
@@ -120,9 +121,7 @@ Result<Exit> run_exec(ExecOptions& options) {
     return failure(placed.error());
   }
   adopt(environment, *placed);
-  std::vector<char*> words;
-  std::ranges::transform(options.command, std::back_inserter(words), [](std::string& word) { return word.data(); });
-  words.push_back(nullptr);
+  const std::vector<char*> words = probes::pointers_to(options.command);
   ::execvp(words.front(), words.data());
   return probes::system_failure("cannot run " + options.command.front());
 }

@@ -117,8 +117,7 @@ Result<> read_earlier_reports(Policy& policy, const JudgingOptions& options) {
 }  // namespace
 
 void add_inputs(JudgingOptions& options, const std::vector<std::string>& words) {
-  std::error_code removed;
-  const std::filesystem::path here = std::filesystem::current_path(removed);
+  const std::filesystem::path here = probes::working_directory();
   for (const std::string& word : words) {
     std::set<std::string> names{word, word.substr(word.find('=') + 1)};
     names.insert(word.starts_with('-') && word.size() > 2 && word[1] != '-' ? word.substr(2) : word);  // -iFILE

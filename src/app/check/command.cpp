@@ -18,8 +18,7 @@ namespace {
 /// The user's own files stay where they were meant to be, whatever the wrappers do to the directory and the variables.
 void anchor_files(JudgingOptions& options, const std::string& new_directory) {
   options.site = options.site ? options.site : default_site_file();
-  std::error_code removed;
-  const std::filesystem::path here = std::filesystem::current_path(removed);
+  const std::filesystem::path here = probes::working_directory();
   if (here == new_directory) {
     return;
   }

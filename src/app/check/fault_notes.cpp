@@ -1,6 +1,5 @@
 #include "app/check/fault_notes.hpp"
 
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -12,11 +11,12 @@
 
 #include "app/log.hpp"
 #include "knowledge/launchers.hpp"
-#include "probes/process/descriptor.hpp"
 #include "probes/process/files.hpp"
 #include "probes/process/interrupt.hpp"
+#include "probes/process/task.hpp"
 #include "probes/process/wait.hpp"
 #include "rankscope/stages.hpp"
+#include "rankscope/text.hpp"
 #include "rankscope/wire.hpp"
 
 namespace rankscope::app {
@@ -41,14 +41,11 @@ std::string notes_path(const std::string& parent, std::string_view label) {
 
 /// Hydra gives a launch no name, but all of its proxies call one address. Each starts its ranks as session leaders.
 std::string hydra_address() {
-  const auto after_word = [](const std::string& file, std::string_view word, char end) {
-    const std::string text = probes::read_file(file).value_or("");
-    const std::size_t found = text.find(word);
-    const std::string rest = found == std::string::npos ? "" : text.substr(found + word.size() + 1);
-    return rest.substr(0, rest.find(end));
-  };
-  const std::string proxy = after_word(fmt::format("/proc/{}/status", ::getsid(0)), "\nPPid:", '\n');
-  return after_word(fmt::format("/proc/{}/cmdline", proxy), "--control-port", '\0');
+  const std::optional<probes::KernelTask> leader = probes::read_stat(probes::proc_path(::getsid(0), ""));
+  const std::string line = leader ? probes::read_file(probes::proc_path(leader->parent, "cmdline")).value_or("") : "";
+  const std::vector<std::string_view> words = split(line, '\0');
+  const auto option = std::ranges::find(words, "--control-port");
+  return words.end() - option > 1 ? std::string(option[1]) : "";
 }
 
 /// All of a launch's agents have one store. Its address may serve the next launch too, so where there is only one
@@ -60,12 +57,6 @@ std::string torchrun_name(const Environment& env) {
   return fmt::format("{}:{} {} {} {} {}", value("MASTER_ADDR"), value("MASTER_PORT"), value("TORCHELASTIC_RUN_ID"),
                      value("TORCHELASTIC_RESTART_COUNT"), value("SLURM_JOB_ID"),
                      fs::path(error_file).parent_path().parent_path().string());
-}
-
-bool exists(const std::string& path) { return ::access(path.c_str(), F_OK) == 0; }
-
-bool create_new(const std::string& path) {
-  return static_cast<bool>(probes::Descriptor(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)));
 }
 
 /// The same for faults that differ only in their hosts, ranks, process ids and addresses.
@@ -84,11 +75,11 @@ Delivery deliver(const std::string& directory, const Fault& fault) {
   if (directory.empty()) {
     return Delivery::impossible;
   }
-  if (exists(declined_path(directory, fault))) {
+  if (probes::exists(declined_path(directory, fault))) {
     return Delivery::not_needed;
   }
   const std::string note = fmt::format("{}/{}-{:02}", directory, name_of(fault.kind), fault.rank % note_names);
-  if (!create_new(note)) {
+  if (!probes::create_new(note)) {
     return errno == EEXIST ? Delivery::not_needed : Delivery::impossible;
   }
   return probes::write_file(note, wire::encode(fault)) ? Delivery::left : Delivery::impossible;
@@ -132,7 +123,7 @@ FaultNotes::~FaultNotes() {
 
 void FaultNotes::decline(const Fault& own) const {
   if (!path_.empty()) {
-    create_new(declined_path(path_, own));
+    probes::create_new(declined_path(path_, own));
   }
 }
 
@@ -158,7 +149,7 @@ std::vector<Fault> FaultNotes::collect() const {
   return faults;
 }
 
-bool reaches(const std::string& directory) { return exists(directory); }
+bool reaches(const std::string& directory) { return probes::exists(directory); }
 
 double seconds_for_notes(int ranks) { return decline_seconds + ranks * turn_seconds; }
 
@@ -175,7 +166,7 @@ bool leave_note(const std::string& directory, const Fault& fault, probes::Deadli
 }
 
 void await_report(const std::string& directory, bool seen, int rank, probes::Deadline deadline) {
-  const auto is_gone = [&] { return std::exchange(seen, exists(directory)) && !seen; };
+  const auto is_gone = [&] { return std::exchange(seen, reaches(directory)) && !seen; };
   const double first_pause_seconds = 0.02 + rank * 0.001;  // 100,000 ranks together look under 10,000 times a second
   if (!probes::poll_until(is_gone, first_pause_seconds, deadline, probes::interrupt_descriptor())) {
     probes::poll_until(is_gone, first_pause_seconds, probes::after(seconds_after_interruption));

@@ -1,14 +1,13 @@
 #include "app/check/interim_report.hpp"
 
-#include <fcntl.h>
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <filesystem>
 
 #include "app/log.hpp"
-#include "probes/process/descriptor.hpp"
 #include "probes/process/files.hpp"
 #include "probes/process/self.hpp"
 
@@ -26,10 +25,10 @@ Result<std::string> claim_stem(const Run& run, const std::filesystem::path& dire
   for (int attempt = 1;; ++attempt) {
     std::string stem =
         directory / (attempt == 1 ? "rankscope-" + label : fmt::format("rankscope-{}-{}", label, attempt));
-    if (::access((stem + ".html").c_str(), F_OK) == 0) {
+    if (probes::exists(stem + ".html")) {
       continue;
     }
-    if (probes::Descriptor(::open((stem + ".json").c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666))) {
+    if (probes::create_new(stem + ".json", 0666)) {
       return stem;
     }
     if (errno != EEXIST) {

@@ -3,11 +3,11 @@
 #include <unistd.h>
 
 #include <cstdlib>
-#include <filesystem>
 
 #include "probes/elf/inspect.hpp"
 #include "probes/elf/script.hpp"
 #include "probes/process/files.hpp"
+#include "probes/process/self.hpp"
 #include "probes/runtimes/app_runtimes.hpp"
 
 namespace rankscope::app {
@@ -24,14 +24,9 @@ Answer look_quickly(const std::string& app, double timeout_seconds, const std::f
                            .value_or(Answer());
 }
 
-std::string working_directory() {
-  std::error_code removed;
-  return std::filesystem::current_path(removed);
-}
-
 /// Gives this process, and so the runtimes that it starts, the rank's directory and variables.
 Result<Libraries> read_as_rank(const Invocation& rank, probes::Deadline deadline) {
-  if (rank.directory != working_directory() && ::chdir(rank.directory.c_str()) != 0) {
+  if (rank.directory != probes::working_directory() && ::chdir(rank.directory.c_str()) != 0) {
     return probes::system_failure("cannot enter a rank's working directory");
   }
   for (const std::string& name : probes::loader_variables()) {
@@ -46,7 +41,7 @@ Result<Libraries> read_as_rank(const Invocation& rank, probes::Deadline deadline
 }  // namespace
 
 std::string startable_name(const std::string& app, const Environment& env, double timeout_seconds) {
-  const auto is_here = [&] { return probes::find_program(app, env) == app && ::access(app.c_str(), F_OK) == 0; };
+  const auto is_here = [&] { return probes::find_program(app, env) == app && probes::exists(app); };
   return app.find('/') == std::string::npos && look_quickly<bool>(app, timeout_seconds, is_here) ? "./" + app : app;
 }
 
@@ -62,7 +57,7 @@ Invocation invocation_of(const Run& run, const Environment& env) {
   if (run.app.empty()) {
     return {};
   }
-  Invocation invocation{run.app, probes::arguments_naming_script(run.app, run.arguments), working_directory()};
+  Invocation invocation{run.app, probes::arguments_naming_script(run.app, run.arguments), probes::working_directory()};
   for (const std::string& name : probes::loader_variables()) {
     if (const std::optional<std::string> value = lookup(env, name)) {
       invocation.env[name] = *value;

@@ -7,6 +7,7 @@
 
 #include "probes/process/files.hpp"
 #include "probes/process/forked.hpp"
+#include "probes/process/task.hpp"
 #include "rankscope/placement.hpp"
 #include "rankscope/text.hpp"
 
@@ -20,6 +21,18 @@ constexpr int slack_seconds = 2;
 Result<std::string> output_of(const std::string& command) {
   const std::unique_ptr<FILE, int (*)(FILE*)> pipe(::popen(command.c_str(), "r"), ::pclose);
   return pipe ? probes::read_file(fmt::format("/dev/fd/{}", ::fileno(pipe.get()))) : probes::system_failure(command);
+}
+
+/// From Slurm's "1-02:03:04", "2:03:04" or "3:04". Nothing for "UNLIMITED".
+std::optional<int> parse_slurm_seconds(std::string_view text) {
+  const std::size_t dash = text.find('-');
+  const std::optional<int> days = dash == std::string_view::npos ? 0 : parse_integer(text.substr(0, dash));
+  std::optional<int> seconds = days ? std::optional(0) : std::nullopt;
+  for (const std::string_view field : split(text.substr(dash + 1), ':')) {
+    const std::optional<int> number = parse_integer(field);
+    seconds = seconds && number ? std::optional(*seconds * 60 + *number) : std::nullopt;
+  }
+  return seconds && !text.empty() ? std::optional(*days * 86400 + *seconds) : std::nullopt;
 }
 
 /// The end time in the job's variables would not do: older releases lack it, and a limit can be changed.
@@ -48,10 +61,8 @@ bool is_killed_by_signal(const LiveRank& rank) {
 }  // namespace
 
 std::uint64_t count_memory_kills() {
-  constexpr std::string_view name = "\noom_kill ";
   const std::string counters = probes::read_file("/proc/vmstat").value_or("");
-  const std::size_t line = counters.find(name);
-  return line == std::string::npos ? 0 : std::strtoull(&counters[line + name.size()], nullptr, 10);
+  return parse_integer<std::uint64_t>(probes::status_field(counters, "oom_kill")).value_or(0);
 }
 
 void find_time_limit(LiveJob& job, const Environment& environment) {
@@ -65,17 +76,6 @@ void find_time_limit(LiveJob& job, const Environment& environment) {
       }
     }
   }
-}
-
-std::optional<int> parse_slurm_seconds(std::string_view text) {
-  const std::size_t dash = text.find('-');
-  const std::optional<int> days = dash == std::string_view::npos ? 0 : parse_integer(text.substr(0, dash));
-  std::optional<int> seconds = days ? std::optional(0) : std::nullopt;
-  for (const std::string_view field : split(text.substr(dash + 1), ':')) {
-    const std::optional<int> number = parse_integer(field);
-    seconds = seconds && number ? std::optional(*seconds * 60 + *number) : std::nullopt;
-  }
-  return seconds && !text.empty() ? std::optional(*days * 86400 + *seconds) : std::nullopt;
 }
 
 }  // namespace rankscope::app

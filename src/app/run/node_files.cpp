@@ -127,10 +127,7 @@ std::optional<Snapshot> NodeFiles::merge(Run run, const Snapshot* own) const {
   return merge.take();
 }
 
-bool NodeFiles::set_mark(std::string_view mark) const {
-  return static_cast<bool>(
-      probes::Descriptor(::open(path_of(mark).c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)));
-}
+bool NodeFiles::set_mark(std::string_view mark) const { return probes::create_new(path_of(mark)); }
 
 bool NodeFiles::has_mark(std::string_view mark) const {
   // Opening the folder makes NFS ask again for a name that was not there.
