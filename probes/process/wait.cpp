@@ -26,8 +26,9 @@ bool pause_until(Deadline deadline, int wake_fd) {
   return false;
 }
 
-bool poll_until(const std::function<bool()>& has_happened, double first_pause_seconds, Deadline deadline, int wake_fd) {
-  for (double pause = first_pause_seconds;; pause *= 2) {
+bool poll_until(const std::function<bool()>& has_happened, double first_pause_seconds, Deadline deadline, int wake_fd,
+                double longest_pause_seconds) {
+  for (double pause = first_pause_seconds;; pause = std::min(pause * 2, longest_pause_seconds)) {
     const Deadline next = after(pause);
     if (!pause_until(std::min(next, deadline), wake_fd) || next > deadline) {
       return false;

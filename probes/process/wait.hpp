@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <limits>
 
 #include "probes/process/deadline.hpp"
 
@@ -10,9 +11,9 @@ namespace rankscope::probes {
 /// False if woken.
 bool pause_until(Deadline deadline, int wake_fd = -1);
 
-/// Asks after each pause, and doubles the pause. False if it has not happened in time.
+/// Asks after each pause, and doubles the pause up to the longest. False if it has not happened in time.
 bool poll_until(const std::function<bool()>& has_happened, double first_pause_seconds, Deadline deadline,
-                int wake_fd = -1);
+                int wake_fd = -1, double longest_pause_seconds = std::numeric_limits<double>::infinity());
 
 /// Returns once the launcher has read what this process printed.
 void await_output_read();

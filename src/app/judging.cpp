@@ -116,6 +116,11 @@ Result<> read_earlier_reports(Policy& policy, const JudgingOptions& options) {
 
 }  // namespace
 
+JudgingOptions without_outputs(JudgingOptions options) {
+  options.json = options.html = options.junit = std::nullopt;
+  return options;
+}
+
 void add_inputs(JudgingOptions& options, const std::vector<std::string>& words) {
   const std::filesystem::path here = probes::working_directory();
   for (const std::string& word : words) {

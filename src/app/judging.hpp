@@ -28,6 +28,8 @@ struct JudgingOptions {
   std::vector<std::string> inputs;  ///< the command's own, which no output may replace
 };
 
+JudgingOptions without_outputs(JudgingOptions options);
+
 /// Adds to the inputs whatever file the words of a command line may name, as seen from the working directory: each
 /// word, and its parts, as in `--in=a.dat,b.dat` or a script for `sh -c`.
 void add_inputs(JudgingOptions& options, const std::vector<std::string>& words);

@@ -11,7 +11,6 @@
 #include "app/seconds.hpp"
 #include "probes/live/job.hpp"
 #include "probes/process/self.hpp"
-#include "probes/process/wait.hpp"
 
 namespace rankscope::app {
 namespace {
@@ -77,7 +76,6 @@ Result<Snapshot> read_this_node(const WatchOptions& options) {
 
 /// For one task on each of several nodes. Nothing is left to do if another task has taken this node's facts.
 std::optional<Result<Snapshot>> read_all_nodes(const WatchOptions& options, const probes::Launch& launch) {
-  constexpr double first_pause_seconds = 0.01;
   constexpr double least_patience_seconds = 2;
   NodeFiles files(options.judging, launch_name(launch, probes::capture_environment()));
   const bool is_first = launch.rank == 0 && files.announce("").has_value();
@@ -85,8 +83,8 @@ std::optional<Result<Snapshot>> read_all_nodes(const WatchOptions& options, cons
   Result<Snapshot> own = read_this_node(options);
   const Snapshot* const node = own ? &*own : nullptr;
   // Before saving, since the announcement goes as soon as the last node has saved.
-  const bool is_awaited = probes::poll_until([&] { return files.announcement().has_value(); }, first_pause_seconds,
-                                             probes::after(std::max(options.seconds, least_patience_seconds)));
+  const bool is_awaited = files.await([&] { return files.announcement().has_value(); },
+                                      probes::after(std::max(options.seconds, least_patience_seconds)));
   const bool is_saved = files.save(node, {launch.rank, launch.local_size.value_or(1)}, true).has_value();
   if (!is_first) {
     if (is_awaited && is_saved) {
@@ -95,11 +93,7 @@ std::optional<Result<Snapshot>> read_all_nodes(const WatchOptions& options, cons
     files.withdraw();
     return own;
   }
-  while (!probes::poll_until([&] { return files.progress().ended_tasks >= launch.job.tasks; }, first_pause_seconds,
-                             std::min(deadline, probes::after(1))) &&
-         probes::Clock::now() < deadline) {
-  }
-  const bool have_all_answered = files.progress().ended_tasks >= launch.job.tasks;
+  const bool have_all_answered = files.await_end(launch.job.tasks, deadline);
   std::optional<Snapshot> all = files.merge(own ? own->run : start_run(Origin::watch, options.judging), node);
   files.remove_all();
   if (all && !have_all_answered) {
@@ -116,10 +110,7 @@ Result<Exit> run_watch(const WatchOptions& options) {
   if (spans_nodes && launch.local_rank != 0) {
     return Exit::clean;
   }
-  JudgingOptions own_part = options.judging;
-  if (spans_nodes && launch.rank != 0) {
-    own_part.json = own_part.html = own_part.junit = std::nullopt;
-  }
+  const JudgingOptions own_part = spans_nodes && launch.rank != 0 ? without_outputs(options.judging) : options.judging;
   const Result<Judging> judging = check_seconds("--timeout", options.timeout_seconds)
                                       .and_then([&] { return check_seconds("--seconds", options.seconds); })
                                       .and_then([&] { return Judging::prepare(own_part); });

@@ -30,8 +30,8 @@ struct LocalRecord {
 std::string folder_in(const std::string& directory) { return fmt::format("{}/{}", directory, nodes_folder); }
 
 void repeat_until(const std::function<bool()>& is_done, probes::Deadline deadline) {
-  while (!is_done() && probes::Clock::now() < deadline &&
-         probes::pause_until(probes::after(pause_seconds), probes::interrupt_descriptor())) {
+  if (!is_done()) {
+    probes::poll_until(is_done, pause_seconds, deadline, probes::interrupt_descriptor(), pause_seconds);
   }
 }
 

@@ -10,12 +10,16 @@
 #include "app/run/kill_causes.hpp"
 #include "probes/launcher/line.hpp"
 #include "probes/process/self.hpp"
-#include "probes/process/wait.hpp"
 #include "rankscope/wire.hpp"
 #include "reports/validate.hpp"
 
 namespace rankscope::app {
 namespace {
+
+using probes::after;
+
+/// The one stage of `run`.
+constexpr std::string_view command_stage = "command";
 
 // The marks by which nodes agree.
 constexpr std::string_view duty_mark = "duty";        ///< free to take, since the node that had it has ended
@@ -26,8 +30,6 @@ constexpr std::string_view stalled_mark = "stalled";  ///< the job is to be ende
 /// For nodes that meet the same fate, such as a time limit, to save it.
 constexpr double settling_seconds = 0.3;
 constexpr double writing_seconds = 15;
-constexpr double first_pause_seconds = 0.002;
-constexpr double longest_pause_seconds = 0.5;
 
 /// What the node of rank 0 tells the others.
 struct Announcement {
@@ -55,11 +57,6 @@ void set_stage(Snapshot& snapshot, bool has_ended) {
 /// For which a node that has ended holds its last rank. Any longer could hide from the launcher that it left too early.
 double patience_seconds(const Run& run) { return 2 + run.job.tasks / 20000.0; }
 
-JudgingOptions without_outputs(JudgingOptions options) {
-  options.json = options.html = options.junit = std::nullopt;
-  return options;
-}
-
 /// The job runs in any case, so what cannot be used is left out.
 Judging prepare_leniently(const JudgingOptions& options) {
   const JudgingOptions outputs_only{.json = options.json,
@@ -79,7 +76,7 @@ Judging prepare_leniently(const JudgingOptions& options) {
 
 JobReport::JobReport(JudgingOptions options, const std::string& launch_name, Run run, std::function<void()> keep_alive)
     : options_(std::move(options)),
-      files_(options_, launch_name),
+      files_(options_, launch_name, keep_alive),
       run_(std::move(run)),
       keep_alive_(std::move(keep_alive)) {
   run_.node_files = files_.name();
@@ -121,24 +118,20 @@ bool JobReport::join() {
 
 void JobReport::save(const Snapshot& node, NodeFiles::Tasks tasks, bool has_ended) {
   // Before saving, since the announcement goes as soon as the last node has ended.
-  await([this] { return join(); }, has_ended && !has_failure(node) ? patience_seconds(run_) : 0);
+  files_.await([this] { return join(); }, after(has_ended && !has_failure(node) ? patience_seconds(run_) : 0));
   const Result<> saved = files_.save(&node, tasks, has_ended);
   say_once(is_first_ && run_.job.tasks > 1 ? saved : Result<>());
 }
 
-bool JobReport::await(const std::function<bool()>& has_happened, double seconds) const {
-  const probes::Deadline deadline = probes::after(seconds);
-  for (double pause = first_pause_seconds; !has_happened(); pause = std::min(pause * 1.5, longest_pause_seconds)) {
-    if (probes::Clock::now() >= deadline) {
-      return false;
-    }
-    keep_alive_();
-    probes::pause_until(std::min(deadline, probes::after(pause)));
+const Judging& JobReport::judging() {
+  if (!judging_) {
+    judging_ = prepare_leniently(has_joined_ ? options_ : without_outputs(options_));
   }
-  return true;
+  return *judging_;
 }
 
-bool JobReport::have_all_ended() const { return files_.progress().ended_tasks >= run_.job.tasks; }
+/// Where no mark can be set, as on a full disk, each node speaks for itself.
+bool JobReport::take_on_summary() const { return files_.set_mark(writing_mark) || !files_.has_mark(writing_mark); }
 
 Snapshot JobReport::merged(const Snapshot& node) const {
   Snapshot snapshot = has_joined_ ? files_.merge(run_, &node).value_or(node) : node;
@@ -148,30 +141,28 @@ Snapshot JobReport::merged(const Snapshot& node) const {
 }
 
 void JobReport::write(Snapshot snapshot, bool prints) {
-  if (!judging_) {
-    judging_ = prepare_leniently(has_joined_ ? options_ : without_outputs(options_));
-  }
+  const Judging& prepared = judging();
   find_time_limit(*snapshot.live, probes::capture_environment());
   keep_alive_();
   if (!prints || std::exchange(has_printed_, true)) {
-    return say_once(judging_->save(std::move(snapshot)));
+    return say_once(prepared.save(std::move(snapshot)));
   }
   // `conclude` says by itself what cannot be written, which may have been said already.
-  const bool fails_again = has_said_error_ && !judging_->save(snapshot);
-  std::ignore = (fails_again ? prepare_leniently(without_outputs(options_)) : *judging_).conclude(std::move(snapshot));
+  const bool fails_again = has_said_error_ && !prepared.save(snapshot);
+  std::ignore = (fails_again ? prepare_leniently(without_outputs(options_)) : prepared).conclude(std::move(snapshot));
 }
 
 void JobReport::report_failure(const Snapshot& node) {
   if (std::ssize(node.live->ranks) < run_.job.tasks) {
-    await([this] { return join() && have_all_ended(); }, settling_seconds);
+    files_.await([this] { return join() && files_.have_ended(run_.job.tasks); }, after(settling_seconds));
   }
-  // Where no mark can be set, as on a full disk, each node speaks for itself.
-  if (!has_joined_ || files_.set_mark(writing_mark) || !files_.has_mark(writing_mark)) {
+  if (!has_joined_ || take_on_summary()) {
     write(merged(node), true);
     files_.set_mark(written_mark);
   } else {
     has_printed_ = true;
-    await([this] { return files_.has_mark(written_mark) || !files_.has_mark(writing_mark); }, writing_seconds);
+    files_.await([this] { return files_.has_mark(written_mark) || !files_.has_mark(writing_mark); },
+                 after(writing_seconds));
   }
 }
 
@@ -182,10 +173,7 @@ bool JobReport::check_stall(const Snapshot& node) {
     return has_joined_ && (files_.has_mark(stalled_mark) || !files_.announcement());
   }
   Snapshot snapshot = merged(node);
-  if (!judging_) {
-    judging_ = prepare_leniently(options_);
-  }
-  const Report report = judging_->report_of(snapshot);
+  const Report report = judging().report_of(snapshot);
   const auto stall = std::ranges::find(report.findings, "job-stalled", &Finding::rule);
   if (stall == report.findings.end() || stall->severity == Severity::note) {
     return false;
@@ -207,7 +195,7 @@ void JobReport::announce_end() const { files_.set_mark(stalled_mark); }
 bool JobReport::await_others(const Snapshot& node) {
   const bool is_alone =
       std::ssize(node.live->ranks) >= run_.job.tasks && is_first_ && files_.progress().running_nodes == 0;
-  if (is_alone || await([this] { return have_all_ended(); }, patience_seconds(run_)) || files_.has_mark(writing_mark)) {
+  if (is_alone || files_.await_end(run_.job.tasks, after(patience_seconds(run_))) || files_.has_mark(writing_mark)) {
     return true;
   }
   return files_.progress().running_nodes == 0 || !files_.set_mark(duty_mark) ||
@@ -224,9 +212,9 @@ void JobReport::conclude(const Snapshot& node) {
     return files_.withdraw();
   }
   if ((has_duty_ || files_.take_mark(duty_mark)) && await_others(node)) {
-    const bool prints = files_.set_mark(writing_mark) || !files_.has_mark(writing_mark);
+    const bool prints = take_on_summary();
     if (!prints) {
-      await([this] { return files_.has_mark(written_mark); }, writing_seconds);
+      files_.await([this] { return files_.has_mark(written_mark); }, after(writing_seconds));
     }
     write(merged(node), prints);
     files_.remove_all();
@@ -247,7 +235,7 @@ void add_saved_nodes(Snapshot& snapshot, const std::string& report_file) {
     return;
   }
   snapshot = std::move(*saved);
-  set_stage(snapshot, files.progress().ended_tasks >= announced->run.job.tasks);
+  set_stage(snapshot, files.have_ended(announced->run.job.tasks));
 }
 
 }  // namespace rankscope::app

@@ -5,7 +5,6 @@
 #include <string>
 
 #include "app/run/node_files.hpp"
-#include "probes/process/deadline.hpp"
 
 namespace rankscope::app {
 
@@ -38,8 +37,8 @@ class JobReport {
  private:
   /// False if this node does not share the report's directory.
   bool join();
-  bool await(const std::function<bool()>& has_happened, double seconds) const;
-  bool have_all_ended() const;
+  const Judging& judging();
+  bool take_on_summary() const;
   bool await_others(const Snapshot& node);
   Snapshot merged(const Snapshot& node) const;
   void write(Snapshot snapshot, bool prints);

@@ -13,6 +13,7 @@
 #include "probes/process/descriptor.hpp"
 #include "probes/process/files.hpp"
 #include "probes/process/self.hpp"
+#include "probes/process/wait.hpp"
 #include "rankscope/names.hpp"
 #include "rankscope/text.hpp"
 
@@ -25,6 +26,8 @@ constexpr std::string_view announcement_file = "report";
 constexpr std::string_view node_prefix = "node-";
 /// A node that started a little earlier may have saved already.
 constexpr std::chrono::seconds stale_age{3};
+constexpr double first_pause_seconds = 0.002;
+constexpr double longest_pause_seconds = 0.5;
 
 /// From a name such as "node-8-4-running": the first task, their number and their state.
 struct NodeName {
@@ -61,8 +64,9 @@ std::string launch_name(const probes::Launch& launch, const Environment& environ
   return fmt::format("{:x}", std::hash<std::string>()(name));
 }
 
-NodeFiles::NodeFiles(const JudgingOptions& options, const std::string& launch_name)
-    : folder_(fs::path(report_directory(options)) / (".rankscope-nodes-" + launch_name)) {}
+NodeFiles::NodeFiles(const JudgingOptions& options, const std::string& launch_name, std::function<void()> keep_alive)
+    : folder_(fs::path(report_directory(options)) / (".rankscope-nodes-" + launch_name)),
+      keep_alive_(std::move(keep_alive)) {}
 
 std::string NodeFiles::name() const { return std::string(file_name(folder_)); }
 
@@ -107,6 +111,19 @@ NodeFiles::Progress NodeFiles::progress() const {
     progress.running_nodes += node.has_ended ? 0 : 1;
   }
   return progress;
+}
+
+bool NodeFiles::await(const std::function<bool()>& has_happened, probes::Deadline deadline) const {
+  const auto ask = [&] {
+    keep_alive_();
+    return has_happened();
+  };
+  return has_happened() || probes::poll_until(ask, first_pause_seconds, deadline, -1, longest_pause_seconds) ||
+         has_happened();
+}
+
+bool NodeFiles::await_end(int tasks, probes::Deadline deadline) const {
+  return await([&] { return have_ended(tasks); }, deadline);
 }
 
 std::optional<Snapshot> NodeFiles::merge(Run run, const Snapshot* own) const {

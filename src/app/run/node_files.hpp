@@ -1,16 +1,15 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
 
 #include "app/judging.hpp"
 #include "probes/launcher/launcher.hpp"
+#include "probes/process/deadline.hpp"
 
 namespace rankscope::app {
-
-/// The name of the one stage of `run`.
-constexpr std::string_view command_stage = "command";
 
 /// A name on which all tasks of a launch agree, and that no other launch has.
 std::string launch_name(const probes::Launch& launch, const Environment& environment);
@@ -26,7 +25,8 @@ class NodeFiles {
   };
 
   explicit NodeFiles(std::string folder) : folder_(std::move(folder)) {}
-  NodeFiles(const JudgingOptions& options, const std::string& launch_name);
+  /// `keep_alive` is called now and then while this node waits for others.
+  NodeFiles(const JudgingOptions& options, const std::string& launch_name, std::function<void()> keep_alive = [] {});
 
   std::string name() const;
 
@@ -43,6 +43,11 @@ class NodeFiles {
     int running_nodes = 0;
   };
   Progress progress() const;
+  bool have_ended(int tasks) const { return progress().ended_tasks >= tasks; }
+
+  /// Waits for what another node does in the folder. False if it has not happened in time.
+  bool await(const std::function<bool()>& has_happened, probes::Deadline deadline) const;
+  bool await_end(int tasks, probes::Deadline deadline) const;
 
   /// All nodes as they were last saved, and this one as `own` has it. Nothing if there is none.
   std::optional<Snapshot> merge(Run run, const Snapshot* own) const;
@@ -61,6 +66,7 @@ class NodeFiles {
   std::string path_of(std::string_view name) const;
 
   std::string folder_;
+  std::function<void()> keep_alive_ = [] {};
   std::string own_file_;
 };
 
