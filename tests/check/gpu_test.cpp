@@ -261,6 +261,17 @@ TEST(MockGpu, FullSweepsAndRunsEveryPattern) {
   EXPECT_EQ(box.jq("r.json", "[.snapshot.transfers.patterns[].memory] | unique"), R"(["device","managed","pooled"])");
 }
 
+TEST(MockGpu, CopiesThatCannotBeStartedAreNoFault) {
+  const Sandbox box;
+  const std::string install = fmt::format(
+      "mkdir -p tree/{{bin,libexec/rankscope}}; cp {} tree/bin; cp {}/{{gpu-probe,health-probe,mpi-worker}} "
+      "tree/libexec/rankscope; ",
+      shell_quote(build_path("bin/rankscope")), shell_quote(build_path("libexec/rankscope")));
+  const Ran ran = box.run(install + two_gpus() + hydra(2) + shim(fully_aware) + "tree/bin/" + check + "--level full");
+  EXPECT_EQ(box.jq("r.json", ".snapshot.faults"), "[]") << ran;
+  EXPECT_THAT(box.jq("r.json", ".snapshot.transfers.omissions[].reason"), HasSubstr("copy-probe"));
+}
+
 TEST(MockGpu, FullCatchesAWriteBeyondTheMessage) {
   const Sandbox box;
   const Ran ran = box.run(hydra(2) + shim("SHIM_FAULT=overrun") + check + "--level full");

@@ -161,7 +161,6 @@ NodeFacts NodeProbe::complete(std::vector<RankRecord> ranks) {
 }
 
 NodeCopies copy_between_gpus(const NodeFacts& facts, double timeout_seconds) {
-  const probes::Deadline deadline = probes::after(timeout_seconds);
   const std::vector<Device>& devices = facts.system->devices;
   if (devices.size() < 2) {
     return {};
@@ -177,12 +176,16 @@ NodeCopies copy_between_gpus(const NodeFacts& facts, double timeout_seconds) {
                          .masks = holds_all ? probes::Masks::ignored : probes::Masks::obeyed,
                          .rank = facts.node.ranks.front(),
                          .host_copies = false})
-          .wait(deadline);
+          .wait(probes::after(timeout_seconds));
+  if (!copies && copies.error().kind == FailureKind::system) {
+    // A probe that could not be started says nothing of the GPUs.
+    return {{.omissions = {{std::string(matrix_test), copies.error().text}}}};
+  }
   if (!copies) {
     const int rank = facts.node.ranks.front();
     const Activity activity{
         .test = std::string(matrix_test), .memory = MemoryKind::device, .sender = rank, .receiver = rank};
-    return {.fault = Fault{probes::Clock::now() < deadline ? FaultKind::crashed : FaultKind::hung,
+    return {.fault = Fault{copies.error().kind == FailureKind::hung ? FaultKind::hung : FaultKind::crashed,
                            std::string(stage::map), rank, facts.node.host, activity, copies.error().text}};
   }
   if (copies->peer_copies.empty() && copies->omissions.empty()) {
