@@ -151,7 +151,7 @@ class Worker {
       case Work::open_gpu:
         return open_gpu(result);
       case Work::host_copies:
-        return copy_to_and_from_gpu(*comm_, node_, has_gpu_ ? workspace_.gpu() : nullptr,
+        return copy_to_and_from_gpu(*comm_, node_, workspace_.has_gpu_buffers() ? workspace_.gpu() : nullptr,
                                     request.cpus.empty() ? IdSet() : request.cpus.at(rank_), result);
       case Work::ipc:
         return try_ipc(*comm_, node_, workspace_, request.pairs, result);
@@ -186,7 +186,6 @@ class Worker {
         {.test = "opening its GPU", .memory = MemoryKind::device, .sender = rank_, .receiver = rank_});
     const Result<> opened = workspace_.open_gpu(choice_).and_then([this] { return workspace_.allocate_gpu_buffers(); });
     result.gpu_error = opened ? std::nullopt : std::optional(opened.error());
-    has_gpu_ = opened.has_value();
   }
 
   void run_in_pairs(const TestRequest& request, RankResult& result) {
@@ -232,7 +231,6 @@ class Worker {
   Communicator::Group node_ = Communicator::no_group;
   Workspace workspace_;
   GpuChoice choice_;
-  bool has_gpu_ = false;
 };
 
 int refuse(const std::string& cause) {

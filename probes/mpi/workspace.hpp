@@ -24,6 +24,8 @@ class Workspace {
   /// the first allocation (openucx/ucx#8092).
   Result<> open_gpu(const GpuChoice& choice);
   Result<> allocate_gpu_buffers();
+  /// A GPU on which they do not fit stays open all the same, since MPI may have started with its context.
+  bool has_gpu_buffers() const { return probe_.has_value(); }
 
   /// Null without a GPU.
   GpuContext* gpu() const { return context_.get(); }

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include "app/output.hpp"
 #include "knowledge/launchers.hpp"
 #include "probes/launcher/launcher.hpp"
 #include "probes/process/self.hpp"
@@ -12,11 +11,6 @@ namespace rankscope::app {
 
 double default_timeout_seconds() {
   return knowledge::start_seconds(probes::count_tasks(probes::capture_environment()));
-}
-
-Result<> write_json_and_text(const std::optional<std::string>& path, std::string_view json, std::string_view text) {
-  const Result<> saved = path ? write_output(*path, json) : Result<>();
-  return saved && path != "-" ? write_output("-", text) : saved;
 }
 
 Result<Exit> refuse_once_per_node(std::string cause) {

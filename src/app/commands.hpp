@@ -136,9 +136,6 @@ struct ExplainOptions {
 };
 Result<Exit> run_explain(const ExplainOptions& options);
 
-/// For a command whose only file is `--json`. With "-" as its `path`, the JSON replaces the text.
-Result<> write_json_and_text(const std::optional<std::string>& path, std::string_view json, std::string_view text);
-
 /// Bad usage that every rank of a job meets alike. Only each node's first rank says so.
 Result<Exit> refuse_once_per_node(std::string cause);
 

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 
-#include "app/check/ccl_facts.hpp"
 #include "app/commands.hpp"
 #include "app/judging.hpp"
 #include "probes/elf/inspect.hpp"
+#include "probes/elf/program_use.hpp"
 #include "probes/gpu/survey.hpp"
+#include "probes/health/ports.hpp"
 #include "probes/process/self.hpp"
+#include "probes/system/system.hpp"
 #include "rankscope/text.hpp"
 #include "reports/library_tree.hpp"
 #include "rules/libraries/architecture.hpp"
@@ -54,6 +56,21 @@ Fact<System> gpus_present(const Libraries& libraries) {
   }
   probes::NodeGpus gpus = probes::merge_listings({probes::GpuSurvey().wait(probes::after(survey_seconds))});
   return System{.runtimes = std::move(gpus.runtimes), .devices = std::move(gpus.devices)};
+}
+
+/// If one of the files calls NCCL or RCCL, adds what that would meet on this machine.
+void add_ccl_facts(const std::vector<std::string>& files, const std::string& root, NodeFacts& facts) {
+  const Environment env = probes::capture_environment();
+  for (const std::string& file : files) {
+    if (std::optional<Ccl> ccl = probes::find_use({.program = file, .root = root}, env).ccl) {
+      facts.node.ccls.push_back(std::move(*ccl));
+    }
+  }
+  if (!facts.node.ccls.empty()) {
+    facts.system = facts.system.value_or({});
+    facts.system->rdma_devices = probes::probe_system().rdma_devices;
+    facts.health = Health{.ports = probes::read_ports("")};
+  }
 }
 
 }  // namespace

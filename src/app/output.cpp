@@ -56,6 +56,11 @@ Result<Exit> print(std::string_view text) {
   return write_output("-", text).map([] { return Exit::clean; });
 }
 
+Result<> write_json_and_text(const std::optional<std::string>& path, std::string_view json, std::string_view text) {
+  const Result<> saved = path ? write_output(*path, json) : Result<>();
+  return saved && path != "-" ? write_output("-", text) : saved;
+}
+
 bool same_place(const std::string& one, const std::string& other) {
   std::error_code missing;
   return one != "/dev/null" &&

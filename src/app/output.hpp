@@ -17,6 +17,9 @@ Result<> write_output(const std::string& path, std::string_view text);
 /// The end of a command that only prints.
 Result<Exit> print(std::string_view text);
 
+/// For a command whose only file is `--json`. With "-" as its `path`, the JSON replaces the text.
+Result<> write_json_and_text(const std::optional<std::string>& path, std::string_view json, std::string_view text);
+
 /// Whether writing to one path would overwrite the other.
 bool same_place(const std::string& one, const std::string& other);
 

@@ -37,9 +37,9 @@ Meeting::Meeting(probes::Launch launch, const std::string& notes, probes::Endpoi
     return;
   }
   if (launch_.rank == 0) {
+    // A killed launch of the same name may have left it. Speakers that live write their files anew.
     std::error_code missing;
-    std::filesystem::remove_all(folder_,
-                                missing);  // of a killed launch of the same name; speakers that live write anew
+    std::filesystem::remove_all(folder_, missing);
     own_host_.emplace(folder_ + "/0");
   }
   if (speaks_for_host(folder_)) {

@@ -142,8 +142,8 @@ class TransferTests {
     if (error.kind == FailureKind::unsupported) {
       merge(transfers_, {.omissions = {{"work on the GPU", error.text}}});
     } else if (device != devices.end() && device->exclusive) {
-      merge(transfers_,
-            {.omissions = {{"a GPU in exclusive mode", error.text}}});  // the placement's fault, not the test's
+      // The placement's fault, not the test's.
+      merge(transfers_, {.omissions = {{"a GPU in exclusive mode", error.text}}});
     } else if (snapshot_.faults.size() < most_gpu_faults) {
       const Activity activity{
           .test = "opening and using its GPU", .memory = MemoryKind::device, .sender = rank, .receiver = rank};
