@@ -59,7 +59,7 @@ void flatten(const T& value, const std::string& name, FlatFacts& facts, bool ski
       facts.emplace_back(name, std::move(text));
     }
   } else if constexpr (Record<T>) {
-    for_each_member(value, [&](std::string_view own, const auto& member) {
+    for_each_field(value, [&](std::string_view own, const auto& member) {
       if (!std::exchange(skip_first, false)) {
         flatten(member, within(own), facts);
       }

@@ -107,7 +107,7 @@ constexpr std::string_view current_key(std::string_view key) { return key == "gr
 template <Record T>
 Step take_member(T& record, const Token& token) {
   Slot slot;
-  for_each_member(record, [&](std::string_view name, auto& member) {
+  for_each_field(record, [&](std::string_view name, auto& member) {
     if (name == current_key(token.text)) {
       slot = slot_of(member);
     }

@@ -38,7 +38,7 @@ class Writer {
   template <Record T>
   void put(const T& record) {
     open('{');
-    for_each_member(record, [this](std::string_view name, const auto& member) {
+    for_each_field(record, [this](std::string_view name, const auto& member) {
       separate(depth_ == 1);
       text.append(1, '"').append(name).append("\":");
       this->put(member);

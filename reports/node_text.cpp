@@ -95,7 +95,7 @@ std::vector<Row> port_rows(const Report& report) {
   std::vector<Row> rows{{"NIC", "port", "fabric", "PCIe", "state"}};
   for (const FabricPort& port : health.ports.value_or({})) {
     rows.push_back(
-        {port.pci.str(), fmt::format("{}:{}", port.device, port.number), port.link_layer, link_cell(health, port.pci),
+        {port.pci.str(), port.name(), port.link_layer, link_cell(health, port.pci),
          port.gbit_per_s > 0 ? fmt::format("up, {} Gbit/s", port.gbit_per_s) : std::string(name_of(port.state))});
   }
   return rows;

@@ -164,8 +164,7 @@ void add_log(Metrics& metrics, const GpuLog& log) {
 
 void add_ports(Metrics& metrics, const Health& health) {
   for (const FabricPort& port : health.ports.value_or({})) {
-    const std::string name = fmt::format("{}:{}", port.device, port.number);
-    metrics.add("nic_speed_bytes_per_second", "The speed of a fabric port; 0 unless it is up.", {{"port", name}},
+    metrics.add("nic_speed_bytes_per_second", "The speed of a fabric port; 0 unless it is up.", {{"port", port.name()}},
                 port.gbit_per_s * 1e9 / 8);
   }
 }

@@ -37,7 +37,7 @@ bool holds_terms(std::string_view member) {
 
 template <class Each>
 void for_each_text(Snapshot& snapshot, Each each) {
-  for_each_member(snapshot, [&](std::string_view section, auto& member) {
+  for_each_field(snapshot, [&](std::string_view section, auto& member) {
     const auto visit = [&]<class Leaf>(std::string_view name, Leaf& leaf) {
       if constexpr (std::same_as<Leaf, std::string>) {
         each(section == "stages" ? "stage" : name, leaf);

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <map>
 #include <memory>
 #include <optional>
@@ -24,16 +23,6 @@ template <class T, template <class...> class Template>
 inline constexpr bool is_a = false;
 template <template <class...> class Template, class... Arguments>
 inline constexpr bool is_a<Template<Arguments...>, Template> = true;
-
-/// `for_each_field` for records that come by the million: it splits the names only once.
-template <Record T, class Each>
-void for_each_member(T& record, Each&& each) {
-  record.visit_fields([&](std::string_view list, auto&... members) {
-    static const auto names = std::array{(static_cast<void>(members), take_word(list))...};
-    auto name = names.begin();
-    (each(*name++, members), ...);
-  });
-}
 
 /// A map's key, which JSON can hold only as a string.
 template <class Key>
@@ -73,7 +62,7 @@ template <class T, class Each>
 void for_each_leaf(T& value, Each&& each, std::string_view name = {}) {
   using Plain = std::remove_const_t<T>;
   if constexpr (Record<Plain>) {
-    for_each_member(value, [&](std::string_view own, auto& member) { for_each_leaf(member, each, own); });
+    for_each_field(value, [&](std::string_view own, auto& member) { for_each_leaf(member, each, own); });
   } else if constexpr (is_a<Plain, std::vector>) {
     for (auto& element : value) {
       for_each_leaf(element, each, name);

@@ -23,7 +23,7 @@ template <Record T>
 Json record_schema(bool required) {
   Json schema = typed("object");
   const T record{};
-  for_each_member(record, [&]<class Member>(std::string_view name, const Member&) {
+  for_each_field(record, [&]<class Member>(std::string_view name, const Member&) {
     schema["properties"][std::string(name)] = schema_of<Member>(required && name != "policy");
     if (required) {
       schema["required"].push_back(name);

@@ -72,7 +72,7 @@ Result<> check_leaves(const Snapshot& snapshot, const std::vector<bool>& ranks) 
       }
     }
   };
-  for_each_member(snapshot, [&](std::string_view name, const auto& member) {
+  for_each_field(snapshot, [&](std::string_view name, const auto& member) {
     section = name;
     for_each_leaf(member, check);
   });

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <optional>
 #include <string_view>
@@ -31,10 +32,15 @@ constexpr std::string_view take_word(std::string_view& list) {
   return word;
 }
 
-/// Calls `each(name, member)` for every member, in order.
+/// Calls `each(name, member)` for every member, in order. Records come by the million, so the names are split only
+/// once.
 template <Record T, class Each>
 void for_each_field(T& record, Each&& each) {
-  record.visit_fields([&](std::string_view names, auto&... members) { (each(take_word(names), members), ...); });
+  record.visit_fields([&](std::string_view list, auto&... members) {
+    static const auto names = std::array{(static_cast<void>(members), take_word(list))...};
+    auto name = names.begin();
+    (each(*name++, members), ...);
+  });
 }
 
 /// An enum whose public spellings, in order, are returned by a `spellings` overload beside it.

@@ -100,6 +100,9 @@ struct FabricPort {
   bool was_up = false;  ///< it is not up, but has been since boot
   int gbit_per_s = 0;   ///< 0 unless it is up
   RANKSCOPE_FIELDS(device, number, pci, board, firmware, link_layer, state, was_up, gbit_per_s);
+
+  /// "mlx5_0:1".
+  std::string name() const { return device + ':' + std::to_string(number); }
 };
 
 /// One device file of a GPU of gres.conf.

@@ -35,6 +35,13 @@ constexpr std::string_view spellings(Role) {
          "offload, sycl, opencl, gromacs";
 }
 
+/// Whether a program that loads such a library may work on a GPU through it. OpenCL is left out, since it also drives
+/// CPUs.
+constexpr bool drives_gpus(Role role) {
+  return role == Role::cuda_driver || role == Role::cuda_runtime || role == Role::hip_runtime ||
+         role == Role::level_zero || role == Role::collectives || role == Role::offload || role == Role::sycl;
+}
+
 /// A piece of software that a file is, or has linked in.
 struct Component {
   Role role = Role::mpi;

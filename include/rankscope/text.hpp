@@ -16,6 +16,9 @@ std::vector<std::string_view> split(std::string_view text, char separator);
 
 std::string join(const std::vector<std::string>& words, std::string_view separator);
 
+/// "a, b, c and 5 more".
+std::string some_of(std::vector<std::string> words, std::size_t most);
+
 std::string lower_case(std::string_view text);
 
 /// The whole text as an integer, or nothing.

@@ -1,7 +1,6 @@
 #include "probes/elf/parallel.hpp"
 
 #include <algorithm>
-#include <array>
 
 #include "knowledge/variables.hpp"
 #include "probes/elf/identify.hpp"
@@ -12,10 +11,7 @@ namespace rankscope::probes {
 namespace {
 
 bool is_parallel(const Component& component) {
-  constexpr std::array roles{Role::mpi,          Role::collectives, Role::cuda_driver,
-                             Role::cuda_runtime, Role::hip_runtime, Role::level_zero,
-                             Role::offload,      Role::sycl,        Role::opencl};
-  return std::ranges::count(roles, component.role) > 0;
+  return component.role == Role::mpi || component.role == Role::opencl || drives_gpus(component.role);
 }
 
 bool is_parallel(elf::Store& store, const elf::Member& member) {

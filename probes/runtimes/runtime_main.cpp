@@ -30,8 +30,7 @@ RuntimeTrial try_runtime(const LoadRequest& request) {
   const bool hip = request.role == Role::hip_runtime;
   const std::string prefix = hip ? "hip" : "cuda";
   const cuda_hip::Numbers& units = hip ? cuda_hip::hip_numbers : cuda_hip::cuda_numbers;
-  const auto error_name = reinterpret_cast<const char* (*)(Status)>(library->symbol((prefix + "GetErrorName").c_str()));
-  library->status_name = [error_name](Status status) { return error_name == nullptr ? nullptr : error_name(status); };
+  library->name_statuses_by((prefix + "GetErrorName").c_str());
 
   const std::string function = prefix + "GetDeviceCount";
   const Query device_count(*library, function.c_str());

@@ -13,7 +13,6 @@
 #include "rankscope/text.hpp"
 #include "reports/library_tree.hpp"
 #include "rules/libraries/architecture.hpp"
-#include "rules/libraries/process.hpp"
 
 namespace rankscope::app {
 namespace {
@@ -98,7 +97,7 @@ Result<Exit> run_libs(const LibsOptions& options) {
   libraries->cuda_driver_version = options.cuda_driver.value_or("");
 
   Run run = start_run(Origin::libs, options.judging);
-  run.app = rules::libraries::some_of(options.files, 1);
+  run.app = some_of(options.files, 1);
   NodeFacts facts{
       .node = {.host = probes::host_name()}, .system = gpus_present(*libraries), .libraries = std::move(*libraries)};
   add_ccl_facts(options.files, options.root.value_or(""), facts);

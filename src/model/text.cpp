@@ -88,6 +88,12 @@ std::string join(const std::vector<std::string>& words, std::string_view separat
   return text;
 }
 
+std::string some_of(std::vector<std::string> words, std::size_t most) {
+  const std::size_t left_out = words.size() - std::min(words.size(), most);
+  words.resize(words.size() - left_out);
+  return join(words, ", ") + (left_out == 0 ? "" : fmt::format(" and {} more", left_out));
+}
+
 std::string lower_case(std::string_view text) {
   std::string lower(text);
   for (char& letter : lower) {

@@ -5,7 +5,6 @@
 #include "rankscope/text.hpp"
 #include "rules/catalog.hpp"
 #include "rules/ccl/users.hpp"
-#include "rules/libraries/process.hpp"
 
 namespace rankscope::rules::ccl {
 namespace {
@@ -47,7 +46,7 @@ Draft& add_list(const User& user, std::string_view variable, const std::vector<N
   });
   return user.finding(outcome, std::string(variable))
       .example(fmt::format("{}, and {} has {}", user.spell(variable), user.node.host,
-                           names.empty() ? "none that is up" : libraries::some_of(names, most_names)))
+                           names.empty() ? "none that is up" : some_of(names, most_names)))
       .help(fmt::format("unset {}, or name only what every host has", variable));
 }
 

@@ -173,10 +173,4 @@ bool is_driver_library(std::string_view name) {
   return name.starts_with("libcuda.so") || name.starts_with("libnvidia-") || name.starts_with("libnvcuvid.so");
 }
 
-std::string some_of(std::vector<std::string> words, std::size_t most) {
-  const std::size_t left_out = words.size() - std::min(words.size(), most);
-  words.resize(words.size() - left_out);
-  return join(words, ", ") + (left_out == 0 ? "" : fmt::format(" and {} more", left_out));
-}
-
 }  // namespace rankscope::rules::libraries

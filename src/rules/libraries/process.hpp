@@ -84,7 +84,4 @@ bool has_own_kernels(const Library& library);
 /// These come with the kernel driver, and container runtimes mount them in.
 bool is_driver_library(std::string_view name);
 
-/// "a, b, c and 5 more".
-std::string some_of(std::vector<std::string> words, std::size_t most);
-
 }  // namespace rankscope::rules::libraries

@@ -62,7 +62,7 @@ void judge_port(const LikeNodes& group, const FabricPort& port, const Tally<int>
   const std::string name = fmt::format("port {} of {}", port.number, port.device);
   const auto blame = [&](const std::string& cause, std::string_view state) -> Draft& {
     return outcome.finding(cause)
-        .blame(group.nodes, fmt::format("{}:{}", port.device, port.number))
+        .blame(group.nodes, port.name())
         .exclude()
         .example(fmt::format("{}{} ({}) {}; {} {} Gbit/s", group.prefix, name, port.pci.str(), state, expected.source,
                              expected.value));

@@ -1,7 +1,6 @@
 #include "rules/placement/cpu_job.hpp"
 
 #include <algorithm>
-#include <array>
 
 #include "knowledge/interpreters.hpp"
 
@@ -9,11 +8,8 @@ namespace rankscope::rules::placement {
 namespace {
 
 bool may_use_gpus(const Library& library) {
-  constexpr std::array roles{Role::cuda_driver, Role::cuda_runtime, Role::hip_runtime, Role::level_zero,
-                             Role::collectives, Role::offload,      Role::sycl};
   return !library.path || !library.device_code.empty() || is_interpreter(library.name) ||
-         is_interpreter(library.real_path) ||
-         std::ranges::any_of(roles, [&](Role role) { return find_component(library, role) != nullptr; });
+         is_interpreter(library.real_path) || std::ranges::any_of(library.components, drives_gpus, &Component::role);
 }
 
 bool needs_no_gpu(const Fact<Libraries>& libraries) {

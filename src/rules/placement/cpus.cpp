@@ -106,10 +106,9 @@ bool gpus_span_domains(const LikeNodes& group, int rank) {
   const RankPlace& place = group.places[rank];
   std::vector<GpuId> own = group.layout.ranks[rank].in_use;
   if (own.empty() && place.selected) {
-    const bool narrowed =
-        group.size() == 1 || std::ranges::any_of(group.resources.gpus, [&](const GpuId& held) {
-          return std::ranges::none_of(*place.visible, [&](const GpuId& seen) { return overlap(seen, held); });
-        });
+    const bool narrowed = group.size() == 1 || std::ranges::any_of(group.resources.gpus, [&](const GpuId& held) {
+                            return !overlaps_any(held, *place.visible);
+                          });
     own = narrowed ? *place.visible : std::vector{*place.selected};
   }
   IdSet near;

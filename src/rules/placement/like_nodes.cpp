@@ -102,11 +102,8 @@ void suggest(const Subject& subject, Draft& draft, std::string_view otherwise, p
 std::string list_gpus(const std::vector<GpuId>& gpus) {
   constexpr std::size_t most_listed_gpus = 8;
   std::vector<std::string> names;
-  for (std::size_t index = 0; index < std::min(gpus.size(), most_listed_gpus); ++index) {
-    names.push_back(gpus[index].str());
-  }
-  return join(names, ", ") +
-         (gpus.size() > names.size() ? fmt::format(" and {} more", gpus.size() - names.size()) : "");
+  std::ranges::transform(gpus, std::back_inserter(names), &GpuId::str);
+  return some_of(std::move(names), most_listed_gpus);
 }
 
 }  // namespace rankscope::rules::placement
