@@ -1,10 +1,10 @@
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS assets/report.css assets/report.js assets/time.css)
-file(READ assets/report.css STYLE)
-file(READ assets/time.css TIME_STYLE)
-string(APPEND STYLE "${TIME_STYLE}")
-file(READ assets/report.js SCRIPT)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS
+  assets/report.css assets/report.js status/status.css status/status.js)
+file(READ assets/report.css REPORT_STYLE)
+file(READ assets/report.js REPORT_SCRIPT)
+file(READ status/status.css STATUS_STYLE)
+file(READ status/status.js STATUS_SCRIPT)
 configure_file(assets/assets.hpp.in generated/reports/assets.hpp @ONLY)
-include(status/assets.cmake)
 
 rankscope_library(reports *.cpp)
 target_include_directories(reports PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)

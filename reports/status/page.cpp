@@ -2,11 +2,11 @@
 #include <array>
 
 #include "rankscope/text.hpp"
+#include "reports/assets.hpp"
 #include "reports/html/parts.hpp"
 #include "reports/phrases.hpp"
 #include "reports/status/sections.hpp"
 #include "reports/status/status.hpp"
-#include "reports/status_assets.hpp"
 
 namespace rankscope::reports {
 namespace {
