@@ -8,6 +8,7 @@
 #include "app/commands.hpp"
 #include "app/output.hpp"
 #include "rankscope/text.hpp"
+#include "reports/phrases.hpp"
 #include "reports/terminal.hpp"
 #include "rules/catalog.hpp"
 
@@ -16,7 +17,7 @@ namespace {
 
 std::string commands_of(const rules::Rule& rule) {
   std::vector<std::string> names;
-  std::ranges::transform(rule.origins, std::back_inserter(names),
+  std::ranges::transform(rule.commands(), std::back_inserter(names),
                          [](Origin origin) { return std::string(name_of(origin)); });
   return join(names, ", ");
 }
@@ -27,7 +28,7 @@ std::array<std::pair<std::string_view, std::string_view>, 3> manual_of(const rul
 
 std::string rule_text(const rules::Rule& rule) {
   const bool colour = wants_colour();
-  const std::string name = fmt::format("{}[{}]", name_of(rule.severity), rule.id);
+  const std::string name = reports::label(rule.severity, rule.id);
   std::string text =
       fmt::format("{}: {}\n", reports::paint(name, reports::tint_of(rule.severity), colour), rule.summary);
   for (const auto& [title, body] : manual_of(rule)) {

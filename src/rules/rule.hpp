@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <string_view>
 #include <vector>
 
@@ -28,6 +29,15 @@ struct Rule {
   std::string_view silent;
   std::string_view fix;
   void (*check)(const Subject&, Outcome&) = nullptr;
+
+  /// `origins`, and `run` wherever `watch` is among them, since it gathers all that `watch` does.
+  std::vector<Origin> commands() const {
+    std::vector<Origin> all = origins;
+    if (std::ranges::count(all, Origin::watch) > 0 && std::ranges::count(all, Origin::run) == 0) {
+      all.push_back(Origin::run);
+    }
+    return all;
+  }
 };
 
 using Rules = std::vector<Rule>;

@@ -118,6 +118,12 @@ TEST(Html, CountsTheGpusThatItLeavesOut) {
   EXPECT_THAT(reports::render_html(rules::judge(snapshot)), HasSubstr("Showing 32 of 40 GPUs;"));
 }
 
+TEST(Explain, NamesRunForTheRulesOfWatch) {
+  const Sandbox sandbox;
+  EXPECT_THAT(sandbox.run("rankscope explain job-stalled").out, HasSubstr("Applies to: watch, run."));
+  EXPECT_THAT(sandbox.run("rankscope explain rank-crashed").out, HasSubstr("Applies to: run."));
+}
+
 TEST(Explain, ListsAndDescribesEveryRule) {
   const Sandbox sandbox;
   const std::string index = sandbox.run("rankscope explain").out;
