@@ -83,6 +83,8 @@ struct Analysis {
   Links links;
   std::vector<SeenRank> seen;
   std::vector<TimeGroup> times;  ///< by their first ranks
+  double sampled_seconds = 0;    ///< of all ranks together
+  std::vector<SeenRank> failed;  ///< the one that failed first comes first
 
   /// Null for a rank that was not mapped.
   const RankLocation* find(int rank) const {

@@ -92,7 +92,14 @@ Markup libraries_section(const Report& report) {
   return each_variant(report.snapshot, report.snapshot.libraries, group_by_libraries(report.snapshot), libraries_card);
 }
 
-Markup live_section(const Snapshot& snapshot) { return card(text_table("Processes", live_rows(snapshot))); }
+Markup live_section(const Snapshot& snapshot) {
+  const std::vector<Row> rows = live_rows(snapshot);
+  if (rows.size() < 2) {
+    return {};
+  }
+  return card(text_table("Processes", rows) +
+              left_out(snapshot.live->ranks.size(), rows.size() - 1, "ranks, those of " + snapshot.nodes.front().host));
+}
 
 Markup coverage_section(const Report& report) {
   auto by_reason = unchecked_by_reason(report);

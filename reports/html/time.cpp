@@ -94,10 +94,7 @@ Markup frame_list(const std::vector<Frame>& frames) {
 }
 
 Markup stacks(const Report& report) {
-  double total = 0;
-  for (const Times& step : report.snapshot.live->timeline.steps) {
-    total += step.total();
-  }
+  const double total = report.analysis.sampled_seconds;
   Markup rows;
   for (const SampledStack& stack : report.snapshot.live->stacks | std::views::take(most_stacks)) {
     if (!stack.frames.empty() && stack.seconds >= least_shown_share * total && total > 0) {
@@ -113,16 +110,12 @@ Markup stacks(const Report& report) {
 }
 
 Markup crash(const Report& report) {
-  const RankEnd* first = nullptr;
-  int rank = 0;
-  for (const SeenRank& seen : report.analysis.seen) {
-    const std::optional<RankEnd>& end = report.snapshot.live->ranks[seen.index].end;
-    if (end && end->is_failure() && !end->stack.empty() && (first == nullptr || end->at < first->at)) {
-      first = &*end;
-      rank = seen.rank;
+  for (const SeenRank& failed : report.analysis.failed) {
+    if (const std::vector<Frame>& stack = report.snapshot.live->ranks[failed.index].end->stack; !stack.empty()) {
+      return card(fmt::format("Where rank {} died", failed.rank), frame_list(stack));
     }
   }
-  return first == nullptr ? Markup() : card(fmt::format("Where rank {} died", rank), frame_list(first->stack));
+  return {};
 }
 
 }  // namespace

@@ -51,6 +51,8 @@ Analysis analyse(const Snapshot& snapshot, const Policy& policy) {
   analysis.links = assess_links(snapshot, analysis, policy);
   analysis.seen = seen_ranks(snapshot);
   analysis.times = group_times(snapshot, analysis.seen);
+  analysis.sampled_seconds = sampled_seconds(snapshot);
+  analysis.failed = failed_ranks(snapshot, analysis.seen);
   return analysis;
 }
 

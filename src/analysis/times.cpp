@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <map>
 #include <tuple>
 
@@ -65,6 +66,31 @@ std::vector<SeenRank> seen_ranks(const Snapshot& snapshot) {
     }
   }
   return snapshot.live && seen.size() == snapshot.live->ranks.size() ? seen : std::vector<SeenRank>();
+}
+
+std::vector<SeenRank> failed_ranks(const Snapshot& snapshot, std::vector<SeenRank> seen) {
+  const auto end_of = [&](const SeenRank& rank) -> const auto& { return snapshot.live->ranks[rank.index].end; };
+  std::erase_if(seen, [&](const SeenRank& rank) { return !end_of(rank) || !end_of(rank)->is_failure(); });
+  double stall = std::numeric_limits<double>::infinity();
+  for (const SeenRank& rank : seen) {
+    stall = end_of(rank)->cause == KillCause::stall ? std::min(stall, end_of(rank)->at) : stall;
+  }
+  std::erase_if(seen, [&](const SeenRank& rank) { return end_of(rank)->at > stall - same_moment_seconds; });
+  // A rank's own failure is likelier to be the cause than a signal that another got at the same moment.
+  std::ranges::stable_sort(seen, {}, [&](const SeenRank& rank) {
+    const RankEnd& end = *end_of(rank);
+    const bool may_follow = end.kind == EndKind::killed && end.cause == KillCause::signal && end.signal == "SIGTERM";
+    return end.at + (may_follow ? same_moment_seconds : 0);
+  });
+  return seen;
+}
+
+double sampled_seconds(const Snapshot& snapshot) {
+  double seconds = 0;
+  for (std::size_t step = 0; snapshot.live && step < snapshot.live->timeline.steps.size(); ++step) {
+    seconds += snapshot.live->timeline.steps[step].total();
+  }
+  return seconds;
 }
 
 std::vector<TimeGroup> group_times(const Snapshot& snapshot, const std::vector<SeenRank>& seen) {

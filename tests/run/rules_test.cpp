@@ -92,6 +92,11 @@ TEST_F(RunningJob, PassesWhenHealthyAndIsStoredOnceForLikeNodes) {
             reports::render_json(report));
 }
 
+TEST_F(RunningJob, ThePageSaysThatItListsTheProcessesOfOneNode) {
+  EXPECT_THAT(reports::render_html(rules::judge(job)), HasSubstr("Showing 2 of 6 ranks, those of n0;"));
+  EXPECT_THAT(reports::render_html(rules::judge(job_of(1))), testing::Not(HasSubstr("ranks, those of")));
+}
+
 TEST_F(RunningJob, PassesNothingThatNeedsStacksWithoutThem) {
   std::ranges::for_each(job.live->ranks, [](LiveRank& one) {
     one.profile = RankProfile{{.compute = 100}, "tracing is forbidden", true};

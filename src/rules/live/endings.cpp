@@ -1,7 +1,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <limits>
 
 #include "analysis/times.hpp"
 #include "rankscope/names.hpp"
@@ -15,31 +14,17 @@ namespace {
 
 constexpr std::size_t shown_frames = 12;
 constexpr std::uint64_t null_page_bytes = 4096;
-/// Clocks of different hosts disagree a little, and a launcher that ends a job does not reach all ranks at once.
-constexpr double same_moment_seconds = 0.25;
 
 struct Ended {
   SeenRank seen;
   const RankEnd* end = nullptr;
 };
 
-/// The earliest first. Under `--kill-after-stall`, whatever the launcher then did to the others is no failure of its
-/// own.
+/// The earliest first.
 std::vector<Ended> failures(const Subject& subject) {
   std::vector<Ended> ended;
-  double stall = std::numeric_limits<double>::infinity();
-  for (const SeenRank& seen : subject.analysis.seen) {
-    if (const std::optional<RankEnd>& end = record_of(subject, seen).end; end && end->is_failure()) {
-      ended.push_back({seen, &*end});
-      stall = end->cause == KillCause::stall ? std::min(stall, end->at) : stall;
-    }
-  }
-  std::erase_if(ended, [&](const Ended& one) { return one.end->at > stall - same_moment_seconds; });
-  // A rank's own failure is likelier to be the cause than a signal that another got at the same moment.
-  std::ranges::stable_sort(ended, {}, [](const Ended& one) {
-    const bool may_follow = one.end->kind == EndKind::killed && one.end->cause == KillCause::signal;
-    return one.end->at + (may_follow && one.end->signal == "SIGTERM" ? same_moment_seconds : 0);
-  });
+  std::ranges::transform(subject.analysis.failed, std::back_inserter(ended),
+                         [&](const SeenRank& seen) { return Ended{seen, &*record_of(subject, seen).end}; });
   return ended;
 }
 
@@ -167,7 +152,7 @@ void check_killed(const Subject& subject, Outcome& outcome) {
   for (const SeenRank& seen : subject.analysis.seen) {
     const LiveRank& rank = record_of(subject, seen);
     const bool at_once = rank.end && rank.end->kind == end.kind && rank.end->signal == end.signal &&
-                         rank.end->cause == end.cause && rank.end->at <= end.at + same_moment_seconds;
+                         rank.end->cause == end.cause && rank.end->at <= end.at + analysis::same_moment_seconds;
     if (at_once || (end.cause == KillCause::time_limit && (!rank.end || rank.end->is_failure()))) {
       draft.on_rank(seen.rank);
     }
