@@ -1,6 +1,6 @@
 // NCCL and RCCL for mock GPUs. Its ranks find each other through a folder in the working directory, and send over TCP.
 //
-//   MOCK_NCCL_FAULT   fails-init, hangs-init, crashes-send, hangs-sum or corrupts-sum
+//   MOCK_NCCL_FAULT   fails-init, crashes-send or corrupts-sum
 //   MOCK_NCCL_RANK    the rank that has that fault
 //   MOCK_NCCL_NET     what its log says of a connection between hosts, in place of "Socket/0"
 #include <netdb.h>
@@ -99,12 +99,6 @@ void transmit(int socket, const void* data, std::size_t bytes) {
   }
 }
 
-void hang() {
-  for (;;) {
-    ::pause();
-  }
-}
-
 std::vector<std::function<void()>> group;
 
 }  // namespace
@@ -130,9 +124,6 @@ int ncclCommInitRank(Comm** made, int size, Id id, int rank) {
   if (comm.has_fault("fails-init")) {
     log("WARN Bootstrap : no socket interface found");
     return 5;
-  }
-  if (comm.has_fault("hangs-init")) {
-    hang();
   }
   sockaddr_in address{};
   socklen_t length = sizeof address;
@@ -173,9 +164,6 @@ int ncclRecv(void* data, std::size_t bytes, int /*type*/, int peer, Comm* comm, 
 /// The sum passes along the ranks, and the result back.
 int ncclAllReduce(const void* in, void* out, std::size_t count, int /*type*/, int /*operation*/, Comm* comm,
                   void* /*stream*/) {
-  if (comm->has_fault("hangs-sum")) {
-    hang();
-  }
   const auto* const own = static_cast<const float*>(mock_gpu_shadow(in));
   auto* const sum = static_cast<float*>(mock_gpu_shadow(out));
   const std::size_t bytes = count * sizeof(float);

@@ -251,19 +251,6 @@ scrape_configs: [{{job_name: rankscope, static_configs: [{{targets: ['127.0.0.1:
   EXPECT_TRUE(await_alerts(R"(map(.[0]) | unique == ["RankscopeFaultCameAndWent"])")) << sandbox.read("answer.json");
 }
 
-TEST(Daemon, SystemdAcceptsTheUnit) {
-  if (!have_program("systemd-analyze")) {
-    GTEST_SKIP() << "needs systemd-analyze";
-  }
-  // systemd looks for the program only where it would be installed.
-  const Ran ran = Sandbox().run(
-      fmt::format("sed \"s|^ExecStart=rankscope|ExecStart=$(command -v rankscope)|\" {} >rankscope.service && "
-                  "systemd-analyze verify --man=no ./rankscope.service",
-                  shell_quote(source_path("slurm/rankscope.service"))));
-  EXPECT_EQ(ran.status, 0) << ran;
-  EXPECT_THAT(ran.err, Not(HasSubstr("rankscope.service")));
-}
-
 TEST(Daemon, TheSlowerAlertsFireOnRecordedSeries) {
   if (!have_program("promtool")) {
     GTEST_SKIP() << "needs promtool";

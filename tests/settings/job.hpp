@@ -25,13 +25,7 @@ class SettingsJob : public testing::Test {
     return rules::judge(std::move(snapshot), policy);
   }
 
-  /// The rule's only finding.
-  Finding finding(std::string_view rule) const {
-    const std::vector<Finding> found = findings_of(judged(), rule);
-    EXPECT_EQ(found.size(), 1);
-    return found.empty() ? Finding() : found.front();
-  }
-
+  Finding finding(std::string_view rule) const { return only_finding(judged(), rule); }
   bool passes(std::string_view rule) const { return passed(judged(), rule); }
   bool does_not_apply(std::string_view rule) const { return not_applicable(judged(), rule); }
 

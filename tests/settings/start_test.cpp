@@ -3,7 +3,6 @@
 #include "knowledge/messages.hpp"
 #include "probes/system/reach.hpp"
 #include "rules/judge.hpp"
-#include "rules/transfers/switches.hpp"
 #include "tests/support/findings.hpp"
 #include "tests/transfers/cluster.hpp"
 
@@ -87,24 +86,6 @@ TEST(InitFailed, NamesAnAddressThatTwoHostsHave) {
   EXPECT_THAT(explain_start(snapshot, {}), HasSubstr("UCX_NET_DEVICES=eth0"));
   snapshot.nodes[1].addresses[1].address = "172.18.0.1";
   EXPECT_THAT(explain_start(snapshot, {}), Not(HasSubstr("docker0")));
-}
-
-TEST(DirectPaths, AreNotAskedForAgain) {
-  Snapshot snapshot = cluster(2, 2);
-  snapshot.mpi = Mpi{.family = MpiFamily::cray, .claims_gpu_support = true};
-  EXPECT_THAT(rules::direct_path_switch(snapshot, Scope::inter_node), HasSubstr("set MPICH_OFI_NIC_POLICY=GPU"));
-  snapshot.layouts[0]->env = {{"MPICH_OFI_NIC_POLICY", "GPU"}, {"FI_PROVIDER", "cxi"}};
-  EXPECT_THAT(rules::direct_path_switch(snapshot, Scope::inter_node), Not(HasSubstr("MPICH_OFI_NIC_POLICY")));
-  EXPECT_THAT(rules::fabric_switch(snapshot), Not(HasSubstr("FI_PROVIDER")));
-}
-
-TEST(WhyNotGpuAware, ASwitchThatSaysFalseIsOff) {
-  Snapshot snapshot = cluster(1, 2);
-  snapshot.mpi->family = MpiFamily::intel;
-  snapshot.layouts[0]->env = {{"I_MPI_OFFLOAD", "false"}};
-  EXPECT_EQ(rules::why_not_gpu_aware(snapshot).front().remedy, "set I_MPI_OFFLOAD=1");
-  snapshot.layouts[0]->env = {{"I_MPI_OFFLOAD", "2"}};
-  EXPECT_THAT(rules::why_not_gpu_aware(snapshot).front().remedy, testing::StartsWith("ask the site"));
 }
 
 }  // namespace

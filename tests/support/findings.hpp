@@ -1,5 +1,7 @@
 #pragma once
 
+#include <gtest/gtest.h>
+
 #include <algorithm>
 #include <string>
 #include <string_view>
@@ -13,6 +15,13 @@ inline std::vector<Finding> findings_of(const Report& report, std::string_view r
   std::vector<Finding> found = report.findings;
   std::erase_if(found, [&](const Finding& finding) { return finding.rule != rule; });
   return found;
+}
+
+/// The test fails unless the rule has exactly one.
+inline Finding only_finding(const Report& report, std::string_view rule) {
+  const std::vector<Finding> found = findings_of(report, rule);
+  EXPECT_EQ(found.size(), 1) << rule;
+  return found.empty() ? Finding() : found.front();
 }
 
 inline bool passed(const Report& report, std::string_view rule) {

@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "rules/judge.hpp"
+#include "rules/transfers/switches.hpp"
 #include "tests/support/findings.hpp"
 #include "tests/transfers/cluster.hpp"
 
@@ -8,11 +9,10 @@ namespace rankscope::test {
 namespace {
 
 using testing::HasSubstr;
+using testing::Not;
 
 Finding only(const Snapshot& snapshot, std::string_view rule, const Policy& policy = {}) {
-  const std::vector<Finding> findings = findings_of(rules::judge(snapshot, policy), rule);
-  EXPECT_EQ(findings.size(), 1) << rule;
-  return findings.empty() ? Finding() : findings.front();
+  return only_finding(rules::judge(snapshot, policy), rule);
 }
 
 Measurement speed(Path path, double median, double spread = 0) {
@@ -132,6 +132,24 @@ TEST(Start, TorchrunIsNoSingletonError) {
   Snapshot snapshot = cluster(1, 1);
   snapshot.run.job = {.launcher = Launcher::torchrun, .tasks = 8};
   EXPECT_EQ(only(snapshot, "launch-singleton").severity, Severity::note);
+}
+
+TEST(DirectPaths, AreNotAskedForAgain) {
+  Snapshot snapshot = cluster(2, 2);
+  snapshot.mpi = Mpi{.family = MpiFamily::cray, .claims_gpu_support = true};
+  EXPECT_THAT(rules::direct_path_switch(snapshot, Scope::inter_node), HasSubstr("set MPICH_OFI_NIC_POLICY=GPU"));
+  snapshot.layouts[0]->env = {{"MPICH_OFI_NIC_POLICY", "GPU"}, {"FI_PROVIDER", "cxi"}};
+  EXPECT_THAT(rules::direct_path_switch(snapshot, Scope::inter_node), Not(HasSubstr("MPICH_OFI_NIC_POLICY")));
+  EXPECT_THAT(rules::fabric_switch(snapshot), Not(HasSubstr("FI_PROVIDER")));
+}
+
+TEST(WhyNotGpuAware, ASwitchThatSaysFalseIsOff) {
+  Snapshot snapshot = cluster(1, 2);
+  snapshot.mpi->family = MpiFamily::intel;
+  snapshot.layouts[0]->env = {{"I_MPI_OFFLOAD", "false"}};
+  EXPECT_EQ(rules::why_not_gpu_aware(snapshot).front().remedy, "set I_MPI_OFFLOAD=1");
+  snapshot.layouts[0]->env = {{"I_MPI_OFFLOAD", "2"}};
+  EXPECT_THAT(rules::why_not_gpu_aware(snapshot).front().remedy, testing::StartsWith("ask the site"));
 }
 
 }  // namespace

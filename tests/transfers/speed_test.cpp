@@ -13,9 +13,7 @@ using testing::HasSubstr;
 using testing::Not;
 
 Finding only(const Snapshot& snapshot, const Policy& policy = {}) {
-  const std::vector<Finding> findings = findings_of(rules::judge(snapshot, policy), "transfer-slow");
-  EXPECT_EQ(findings.size(), 1);
-  return findings.empty() ? Finding{.notes = {""}} : findings.front();
+  return only_finding(rules::judge(snapshot, policy), "transfer-slow");
 }
 
 bool passes(const Snapshot& snapshot, const Policy& policy = {}) {
