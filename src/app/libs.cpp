@@ -2,16 +2,17 @@
 
 #include <algorithm>
 
-#include "app/check/ccl_facts.hpp"
 #include "app/commands.hpp"
 #include "app/judging.hpp"
 #include "probes/elf/inspect.hpp"
+#include "probes/elf/program_use.hpp"
 #include "probes/gpu/survey.hpp"
+#include "probes/health/ports.hpp"
 #include "probes/process/self.hpp"
+#include "probes/system/system.hpp"
 #include "rankscope/text.hpp"
 #include "reports/library_tree.hpp"
 #include "rules/libraries/architecture.hpp"
-#include "rules/libraries/process.hpp"
 
 namespace rankscope::app {
 namespace {
@@ -56,6 +57,21 @@ Fact<System> gpus_present(const Libraries& libraries) {
   return System{.runtimes = std::move(gpus.runtimes), .devices = std::move(gpus.devices)};
 }
 
+/// If one of the files calls NCCL or RCCL, adds what that would meet on this machine.
+void add_ccl_facts(const std::vector<std::string>& files, const std::string& root, NodeFacts& facts) {
+  const Environment env = probes::capture_environment();
+  for (const std::string& file : files) {
+    if (std::optional<Ccl> ccl = probes::find_use({.program = file, .root = root}, env).ccl) {
+      facts.node.ccls.push_back(std::move(*ccl));
+    }
+  }
+  if (!facts.node.ccls.empty()) {
+    facts.system = facts.system.value_or({});
+    facts.system->rdma_devices = probes::probe_system().rdma_devices;
+    facts.health = Health{.ports = probes::read_ports("")};
+  }
+}
+
 }  // namespace
 
 Result<Exit> run_libs(const LibsOptions& options) {
@@ -81,7 +97,7 @@ Result<Exit> run_libs(const LibsOptions& options) {
   libraries->cuda_driver_version = options.cuda_driver.value_or("");
 
   Run run = start_run(Origin::libs, options.judging);
-  run.app = rules::libraries::some_of(options.files, 1);
+  run.app = some_of(options.files, 1);
   NodeFacts facts{
       .node = {.host = probes::host_name()}, .system = gpus_present(*libraries), .libraries = std::move(*libraries)};
   add_ccl_facts(options.files, options.root.value_or(""), facts);
