@@ -2,8 +2,8 @@
 
 #include "knowledge/vendors.hpp"
 #include "probes/gpu/cuda_hip.hpp"
+#include "probes/process/files.hpp"
 #include "probes/system/gpu_drivers.hpp"
-#include "probes/system/sysfs.hpp"
 
 namespace rankscope::probes::cuda_hip {
 namespace {
@@ -50,7 +50,7 @@ class HipApi final : public Api {
 
 GpuId hip_device_id(PciAddress stated, const std::string& root) {
   // A virtual function's address is real.
-  const bool real = sysfs::exists(pci_folder(root, stated) + "/drm");
+  const bool real = exists(pci_folder(root, stated) + "/drm");
   const auto partition = static_cast<int>(real ? 0 : std::exchange(stated.function, 0));
   return {stated, partition > 0 || is_partitioned(pci_folder(root, stated)) ? std::optional(partition) : std::nullopt};
 }

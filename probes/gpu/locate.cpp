@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <vector>
 
-#include "probes/system/sysfs.hpp"
+#include "probes/process/files.hpp"
 #include "rankscope/text.hpp"
 
 namespace rankscope::probes {
@@ -58,7 +58,7 @@ Result<RuntimeFile> locate_runtime(Vendor vendor) {
   const std::string path = variable("LD_LIBRARY_PATH");
   for (const std::string_view directory : split(path, ':')) {
     for (const std::string& name : installed) {
-      if (sysfs::exists(fmt::format("{}/{}", directory, name))) {
+      if (exists(fmt::format("{}/{}", directory, name))) {
         return RuntimeFile{name, true};
       }
     }

@@ -4,12 +4,12 @@
 
 #include "knowledge/vendors.hpp"
 #include "probes/gpu/locate.hpp"
-#include "probes/system/sysfs.hpp"
+#include "probes/process/files.hpp"
 
 namespace rankscope::probes {
 namespace {
 
-bool has_interface(const knowledge::VendorRow& row) { return sysfs::exists(std::string(row.kernel_interface)); }
+bool has_interface(const knowledge::VendorRow& row) { return exists(std::string(row.kernel_interface)); }
 
 /// Images shared by CPU and GPU nodes hold runtimes that take longer to load than the rest of a rank's work.
 std::optional<Runtime> outcome_without_loading(Vendor vendor) {

@@ -8,7 +8,6 @@
 #include "probes/launcher/slurm.hpp"
 #include "probes/process/files.hpp"
 #include "probes/process/self.hpp"
-#include "probes/system/sysfs.hpp"
 #include "rankscope/names.hpp"
 #include "rankscope/text.hpp"
 
@@ -129,7 +128,7 @@ class GresReader {
     }
     for (const std::string& file : files) {
       const bool further = !settings.contains("file") && &file != files.data();
-      conf.gpus.push_back({file, sysfs::exists(root_ + file), lookup(settings, "type").value_or(""), cores, further});
+      conf.gpus.push_back({file, exists(root_ + file), lookup(settings, "type").value_or(""), cores, further});
     }
     return {};
   }
@@ -156,7 +155,7 @@ std::string slurm_node_name() {
 Fact<GresConf> read_gres_conf(const std::string& root) {
   for (const fs::path& folder : configuration_folders()) {
     const fs::path path = folder / "gres.conf";
-    if (sysfs::exists(root + path.native())) {
+    if (exists(root + path.native())) {
       GresReader reader(root);
       reader.conf.path = path;
       reader.conf.host = slurm_node_name() == short_host_name(host_name()) ? "" : slurm_node_name();

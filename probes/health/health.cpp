@@ -6,6 +6,7 @@
 #include "probes/health/gres.hpp"
 #include "probes/health/pcie.hpp"
 #include "probes/health/ports.hpp"
+#include "probes/process/files.hpp"
 #include "probes/system/gpu_drivers.hpp"
 #include "probes/system/sysfs.hpp"
 
@@ -24,7 +25,7 @@ GpuHealth on_the_bus(const std::string& root, const Gpu& gpu) {
     health.display = kind == vga_class;
     // An SR-IOV function without a driver only waits for a guest.
     const std::string driver = sysfs::link_name(folder + "/driver");
-    health.kernel_driver = driver.empty() && sysfs::exists(folder + "/physfn") ? std::nullopt : std::optional(driver);
+    health.kernel_driver = driver.empty() && exists(folder + "/physfn") ? std::nullopt : std::optional(driver);
   }
   return health;
 }
@@ -105,8 +106,7 @@ std::vector<InspectionRequest> inspection_requests(const Fact<Topology>& topolog
       }
     }
     // Some sandboxes pass NVIDIA's driver through but show no PCI bus.
-    if (!request.gpus.empty() ||
-        (row.vendor == Vendor::nvidia && sysfs::exists(root + std::string(row.kernel_interface)))) {
+    if (!request.gpus.empty() || (row.vendor == Vendor::nvidia && exists(root + std::string(row.kernel_interface)))) {
       requests.push_back(std::move(request));
     }
   }

@@ -7,6 +7,7 @@
 #include <bit>
 #include <fstream>
 
+#include "probes/process/files.hpp"
 #include "probes/system/gpu_drivers.hpp"
 #include "probes/system/pci_chain.hpp"
 #include "probes/system/sysfs.hpp"
@@ -94,7 +95,7 @@ Fact<std::vector<PciAddress>> redirecting_bridges(const std::string& root, const
 }
 
 Fact<bool> is_translated(const std::string& folder) {
-  if (!sysfs::exists(folder + "/iommu_group")) {
+  if (!exists(folder + "/iommu_group")) {
     return false;
   }
   const std::string type = sysfs::text(folder + "/iommu_group/type");

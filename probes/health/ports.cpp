@@ -62,7 +62,7 @@ FabricPort slingshot_port(FabricPort port, const std::string& interface) {
 }  // namespace
 
 Fact<std::vector<FabricPort>> read_ports(const std::string& root) {
-  if (!sysfs::exists(root + "/sys/class")) {
+  if (!exists(root + "/sys/class")) {
     return Unknown{"/sys/class is not there"};
   }
   std::vector<FabricPort> ports;

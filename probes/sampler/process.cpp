@@ -89,7 +89,7 @@ RankProcess Process::describe(bool with_arguments) const {
 }
 
 std::uint64_t Process::io_bytes() const {
-  const std::string counters = '\n' + read_file(proc_path(facts.task.id, "io")).value_or("");
+  const std::string counters = read_file(proc_path(facts.task.id, "io")).value_or("");
   std::uint64_t bytes = 0;
   for (const std::string_view name : {"rchar", "wchar", "read_bytes", "write_bytes"}) {
     bytes += parse_integer<std::uint64_t>(status_field(counters, name)).value_or(0);

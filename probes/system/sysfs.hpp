@@ -5,12 +5,8 @@
 #include <string>
 #include <string_view>
 
-#include "probes/process/files.hpp"
-
 /// Small readers for the entries of /sys and /proc, in which a missing one is no error.
 namespace rankscope::probes::sysfs {
-
-using probes::exists;
 
 /// The first line; empty if there is none.
 std::string text(const std::string& path);

@@ -22,7 +22,7 @@ constexpr std::array watched_modules{
     "nv_peer_mem", "nvidia",  "nvidia_fs", "nvidia_peermem", "xe",       "xpmem"};
 
 void read_modules(const std::string& root, System& system) {
-  if (!sysfs::exists(root + "/sys/module")) {
+  if (!exists(root + "/sys/module")) {
     system.modules = system.peer_memory = Unknown{"/sys/module is not there"};
     return;
   }
@@ -30,7 +30,7 @@ void read_modules(const std::string& root, System& system) {
   system.peer_memory = list_directory(root + "/sys/kernel/mm/memory_peers");
   for (const std::string name : watched_modules) {
     const std::string folder = root + "/sys/module/" += name;
-    if (!sysfs::exists(folder)) {
+    if (!exists(folder)) {
       continue;
     }
     system.modules->push_back(name);
@@ -64,7 +64,7 @@ std::vector<std::string> rdma_devices(const std::string& root) {
   std::vector<std::string> names;
   for (const std::string& folder : {root + "/sys/class/infiniband/", root + "/sys/class/cxi/"}) {
     std::ranges::copy_if(list_directory(folder), std::back_inserter(names),
-                         [&](const std::string& name) { return sysfs::exists(folder + name + "/device/vendor"); });
+                         [&](const std::string& name) { return exists(folder + name + "/device/vendor"); });
   }
   return names;
 }

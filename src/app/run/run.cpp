@@ -39,9 +39,7 @@ constexpr int not_executable_status = 126;
 void replace_by_null(int stream) { ::dup2(Descriptor(::open("/dev/null", O_RDWR | O_CLOEXEC)).get(), stream); }
 
 [[noreturn]] void execute(std::vector<std::string> command) {
-  std::vector<char*> words;
-  std::ranges::transform(command, std::back_inserter(words), [](std::string& word) { return word.data(); });
-  words.push_back(nullptr);
+  const std::vector<char*> words = probes::pointers_to(command);
   ::execvp(words.front(), words.data());
   const Failure cause = probes::system_failure("cannot run " + command.front()).value();
   log::error(cause.text);
@@ -116,7 +114,7 @@ class Sampler {
     while (child_) {
       const probes::Channel::Received received = child_->channel().receive(probes::Clock::now());
       if (received.event == probes::Channel::Event::closed) {
-        give_up(child_->wait(after(sampler_seconds)) == "exited with status 0" ? "" : "has crashed");
+        give_up(child_->wait(after(sampler_seconds)) == probes::describe_ending(0) ? "" : "has crashed");
       } else if (received.event == probes::Channel::Event::message) {
         breakpoints_ = wire::decode<probes::Heartbeat>(received.message).value_or(breakpoints_);
         silent_heartbeats_ = 0;

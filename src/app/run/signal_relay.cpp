@@ -1,8 +1,5 @@
 #include "app/run/signal_relay.hpp"
 
-#include <sys/socket.h>
-
-#include <array>
 #include <csignal>
 
 #include "probes/process/files.hpp"
@@ -54,8 +51,8 @@ bool follow_stop(int parent, int command, bool was_stopped) {
 }  // namespace
 
 void close_inherited(int kept) {
-  for (const std::string& name : probes::list_directory("/proc/self/fd")) {
-    if (const int number = parse_integer(name).value_or(kept); number > STDERR_FILENO && number != kept) {
+  for (const int number : probes::open_descriptors()) {
+    if (number > STDERR_FILENO && number != kept) {
       ::close(number);
     }
   }
@@ -63,9 +60,9 @@ void close_inherited(int kept) {
 
 SignalRelay::SignalRelay(int command) : command_(command) {
   const int parent = ::getpid();
-  if (std::array<int, 2> ends{}; ::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0) {
-    child_.emplace(probes::Descriptor(ends[0]));
-    if (probes::Descriptor theirs(ends[1]); ::fork() == 0) {
+  if (auto [ours, theirs] = probes::socket_pair(); ours) {
+    child_.emplace(std::move(ours));
+    if (::fork() == 0) {
       answer_questions(probes::Channel(std::move(theirs)), parent, command);
     }
   }
