@@ -1,5 +1,6 @@
 #include "probes/system/sysfs.hpp"
 
+#include "probes/process/files.hpp"
 #include "rankscope/names.hpp"
 #include "rankscope/text.hpp"
 

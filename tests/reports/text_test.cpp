@@ -139,5 +139,10 @@ TEST(Explain, ListsAndDescribesEveryRule) {
   EXPECT_EQ(sandbox.run("rankscope explain no-such-rule").status, 2);
 }
 
+TEST(Explain, TheManualsPageOfRulesIsCurrent) {
+  const Ran ran = Sandbox().run("rankscope explain --markdown | diff - " + shell_quote(source_path("docs/rules.md")));
+  EXPECT_EQ(ran.status, 0) << ran;
+}
+
 }  // namespace
 }  // namespace rankscope::test
