@@ -1,3 +1,10 @@
+// To add a back end:
+// 1. Name its library in locate.cpp, and start it in `load_backend`.
+// 2. List its calls in one table, as level_zero_api.hpp does, and implement `Backend` and `GpuContext`. A runtime that
+//    mirrors CUDA needs only a subclass of `cuda_hip::Api`.
+// 3. Check the table against the vendor's header, as the header tests in tests/gpu do.
+// 4. Write a mock in tests/mocks, enter it in tests/support/mock_gpus.cpp, and add the vendor to `EveryBackend` in
+//    tests/gpu/backend_test.cpp.
 #include "probes/gpu/backend.hpp"
 
 #include <cstdlib>

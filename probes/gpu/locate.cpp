@@ -40,6 +40,7 @@ Presence presence_of(const std::string& name) {
 
 }  // namespace
 
+// A library that is already loaded comes first, then one on LD_LIBRARY_PATH, then the loader's own search.
 Result<RuntimeFile> locate_runtime(Vendor vendor) {
   const std::vector<std::string> names = file_names(vendor);
   std::vector<std::string> installed;

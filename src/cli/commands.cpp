@@ -36,7 +36,7 @@ std::vector<Option> with_judging_options(std::vector<Option> own, app::JudgingOp
        "Exit with status 1 on a finding of this severity or worse (default: error)",
        &options.fail_on,
        {"error", "warning", "never"}},
-      {"--ignore", "RULE", "Leave this rule out; the option may be repeated", &options.ignore},
+      {"--ignore", "RULE", "Leave this rule out; repeat the option, or separate rules with commas", &options.ignore},
       {"--require", "RULE",
        "Fail unless this rule applies and could be checked. In place of a rule, gpu-aware demands a GPU-aware MPI, and "
        "ccl demands that NCCL or RCCL starts",
@@ -82,7 +82,9 @@ Command check_command() {
        {"map", "quick", "full"}},
       {"--mpi", "FAMILY|FILE", "Test this MPI family or library instead of the program's or the launcher's",
        &options->mpi},
-      {"--timeout", "SECONDS", "Give up on a stage after this long (default: 60, and more above 1,024 ranks)",
+      {"--timeout", "SECONDS",
+       "Give up on a stage after this long (default: 60, and 60 more for each doubling above 1,024 ranks). Mapping the "
+       "ranks may take three times as long, and starting MPI behind wrappers twice",
        &options->timeout_seconds},
   };
   return {.name = "check",
@@ -236,7 +238,10 @@ Command watch_command() {
           .examples = {"srun --jobid=4711 --overlap --ntasks-per-node=1 rankscope watch --job 4711 --trace",
                        "rankscope watch --pid 31337"},
           .options = with_judging_options(
-              {{"--job", "ID", "Watch this Slurm job or job step, such as 4711 or 4711.2", &options->job},
+              {{"--job", "ID",
+                "Watch this Slurm job, job step or array task of your own, such as 4711, 4711.2 or 4711_3. Of several "
+                "steps, take the one that holds GPUs, or else the busiest",
+                &options->job},
                {"--pid", "PID", "Watch this process, such as an mpirun, and its descendants", &options->pid},
                {"--seconds", "SECONDS", "Sample for this long (default: 2)", &options->seconds},
                {"--trace", "", "Also read stacks, which stops each rank briefly", &options->trace},
@@ -250,7 +255,10 @@ Command watch_command() {
 Command daemon_command() {
   const auto options = std::make_shared<app::DaemonOptions>();
   std::vector<Option> own{
-      {"--listen", "HOST:PORT", "Serve on this address (default: 127.0.0.1:9746)", &options->listen},
+      {"--listen", "HOST:PORT",
+       "Serve on this address (default: 127.0.0.1:9746); 0.0.0.0 or [::] is every interface, and port 0 takes a free "
+       "port",
+       &options->listen},
       {"--interval", "SECONDS", "Wait this long between checks (default: 300)", &options->interval_seconds},
       {"--timeout", "SECONDS", "Give up on a driver or a job after this long (default: 30)", &options->timeout_seconds},
       {"--user", "NAME", "When started as root, run the HTTP server as this user (default: nobody)", &options->user},

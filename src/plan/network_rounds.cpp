@@ -1,3 +1,6 @@
+// The search for slow nodes. One rank stands for each GPU and NIC, and these ranks form rings across the nodes. The
+// first rounds let each send to the next and receive from the one before. Ranks that no fast figure has cleared then
+// meet cleared partners in further rounds.
 #include <algorithm>
 #include <map>
 

@@ -1,6 +1,7 @@
 #!/bin/bash
 # usage: run.sh elf|device_code [SECONDS]
 # Builds one fuzzer, seeds it with real compilers' output and runs it. BUILD names the build folder.
+# It needs clang-19 and libclang-rt-19-dev, and nvcc for one seed.
 set -euo pipefail
 target=$1
 build=$(realpath "${BUILD:-$(dirname "$0")/../../build}")

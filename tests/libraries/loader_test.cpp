@@ -142,6 +142,8 @@ class RealLoader : public Builder {
   }
 };
 
+/// These variables widen the comparison with the real loader: RANKSCOPE_COMPARE_FOLDERS lists folders,
+/// RANKSCOPE_COMPARE_ROOTS lists unpacked images (which needs root), and RANKSCOPE_COMPARE_GRAPHS counts random graphs.
 std::vector<std::string> listed_in(const char* variable, const char* fallback) {
   const char* const value = std::getenv(variable);
   const std::vector<std::string_view> entries = split(value == nullptr ? fallback : value, ':');

@@ -1,5 +1,6 @@
 #!/bin/bash
 # Draws docs/report.png: a generated node whose ranks take their cores and GPUs in order. BUILD names the build folder.
+# It needs chromium on the PATH, and `npm ci --prefix tests/reports/browser`.
 set -euo pipefail
 root=$(realpath "$(dirname "$0")/../..")
 build=$(realpath "${BUILD:-$root/build}")

@@ -277,9 +277,11 @@ Rules visibility_rules() {
        .summary = "a visibility mask loses GPUs",
        .fires = "A mask such as `CUDA_VISIBLE_DEVICES` has an entry that the runtime rejects, or names more GPUs than "
                 "the runtime then finds. CUDA, ROCr and HIP drop everything from a bad entry on, while Level Zero "
-                "skips only that entry. A mask counts from 0 among the GPUs that the device cgroup leaves. On AMD "
-                "GPUs two masks can be stacked: `HIP_VISIBLE_DEVICES`, or else `CUDA_VISIBLE_DEVICES`, counts from 0 "
-                "among the GPUs that `ROCR_VISIBLE_DEVICES` leaves.",
+                "skips only that entry. A GPU that is named twice makes CUDA hide all GPUs, and ends the list for "
+                "ROCr. `ZE_AFFINITY_MASK` counts tiles, unless `ZE_FLAT_DEVICE_HIERARCHY=COMPOSITE` is set. A mask "
+                "counts from 0 among the GPUs that the device cgroup leaves. On AMD GPUs two masks can be stacked: "
+                "`HIP_VISIBLE_DEVICES`, or else `CUDA_VISIBLE_DEVICES`, counts from 0 among the GPUs that "
+                "`ROCR_VISIBLE_DEVICES` leaves.",
        .silent = "The variable is for another vendor's GPUs, or the program loads no GPU runtime. A stacked mask may "
                  "list too many GPUs, as long as it keeps all that the first mask leaves.",
        .fix = "Run the suggested line: `rankscope exec` sets one mask and clears the others.",

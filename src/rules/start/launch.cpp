@@ -106,7 +106,8 @@ Rules launch_rules() {
        .fires = "The MPI library cannot load, or `MPI_Init` crashes, fails or takes longer than `--timeout`. The "
                 "finding quotes what the loader or the library printed. If that shows a known cause, such as Cray "
                 "MPICH's missing GTL library or a `UCX_TLS` that leaves no transport, the finding gives the fix for "
-                "it. It also points out ranks in separate containers, and an address that two hosts have.",
+                "it. It also points out ranks in separate containers, and an address that two hosts have. If "
+                "`MPI_Init` only takes too long, no rank is blamed.",
        .silent = "The job was cancelled while MPI was starting. The run then counts as incomplete.",
        .fix = "Load the MPI module that the application uses and launch as that MPI requires. "
               "A very large job may need a longer `--timeout`.",

@@ -230,7 +230,8 @@ Rules gpu_path_rules() {
                 "and between nodes. The finding lists those that fail and names the cause: how MPI was built, a "
                 "setting, `UCX_TLS` or a missing plug-in. It is an error if the MPI claims GPU support or `--require "
                 "gpu-aware` was given. Under `run` nothing is tested; there the rule gives an error when a rank "
-                "crashes in an MPI call at an address in GPU memory.",
+                "crashes in an MPI call at an address in GPU memory. On an MI250X, an MPI that is not GPU-aware fails "
+                "with `process_vm_readv: Bad address`, which counts too.",
        .silent = "There is no GPU, or the program needs no MPI. Where the CPU can read the GPU's memory, as on an "
                  "MI300A, the data arrive even if MPI is not GPU-aware. The rule then passes only if MPI claims GPU "
                  "support and is not slower than staging through the host; otherwise it is not checked.",

@@ -316,10 +316,13 @@ Rules slow_link_rules() {
                 "of the site file. So it does if a pair of nodes reaches less than a quarter of what one pair reached "
                 "alone, or if host copies or transfers between nodes reach less than a quarter of what the PCIe link "
                 "or the fabric port is rated for.",
-       .silent = "The links differ by design, or a slow one was fast when it was tested again. Transfers through "
-                 "shared memory, or between two ranks on one GPU, are not compared with each other. Traffic over TCP "
-                 "is not compared with the fabric's rating; `net-tcp-fallback` reports it. If there are too few like "
-                 "links, and no rating, baseline or figure from the site file, the rule is not checked.",
+       .silent =
+           "The links differ by design, or a slow one was fast when it was tested again. Transfers through "
+           "shared memory, or between two ranks on one GPU, are not compared with each other. Transfers of GPU buffers "
+           "between two ranks on one GPU are not held to the site file. NVLink, xGMI and Xe Link have no rating here, "
+           "nor do GPUs that PCIe does not feed, such as a GH200, MI250X or MI300A. Traffic over TCP is not compared "
+           "with the fabric's rating; `net-tcp-fallback` reports it. If there are too few like "
+           "links, and no rating, baseline or figure from the site file, the rule is not checked.",
        .fix = "Keep the job off the hosts that the report lists, as the finding's help says, and have the site check "
               "their cables, ports and PCIe links. Two hosts alone cannot show which of them is slow, so repeat such "
               "a run with two more.",
