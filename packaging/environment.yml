@@ -18,6 +18,7 @@ dependencies:
   - nlohmann_json
   - elfutils
   - zstd
+  - liblzma-devel
   - cpp-expected
   - libmicrohttpd
   - tomlplusplus

@@ -25,7 +25,7 @@ struct Effort {
 };
 
 constexpr Effort streaming{.shortest_sample = 0.002, .longest_window = 0.01, .budget = 0.03};
-constexpr Effort ping_pong{.shortest_sample = 0.001, .longest_window = 0, .budget = 0.01};
+constexpr Effort ping_pong{.shortest_sample = 0.003, .longest_window = 0, .budget = 0.01};
 constexpr Effort brief_ping_pong{.shortest_sample = 0.0001, .longest_window = 0, .budget = 0};
 
 /// Messages of one size over one path.

@@ -67,7 +67,7 @@ Result<app::Exit> parse_and_run(int argc, char** argv) {
   const auto named = std::ranges::find(all, words.back(), &Command::name);
   if (named == all.end() && !words.back().starts_with('-')) {
     return app::refuse_once_per_node("unknown command '" + words.back() +
-                                     "'; to check a program, put -- before it; see rankscope --help");
+                                     "'; to check a program, put check -- before it; see rankscope --help");
   }
 
   if (named != all.end() && named->rest != nullptr) {

@@ -3,6 +3,8 @@
 #define FMT_HEADER_ONLY
 #include <fmt/format.h>
 
+#include <cstdint>
+
 namespace rankscope {
 
 [[gnu::used]] std::string (*const own_vformat)(fmt::string_view, fmt::format_args) = &fmt::vformat;

@@ -216,10 +216,11 @@ bool names_cpus(const Advice& advice, const Edit& edit) {
 std::string edited_line(const Snapshot& snapshot, const Advice& advice, const Edit& edit) {
   const UserCommand& command = advice.command;
   const Settings settings = settings_of(snapshot, advice, edit);
-  return join_parts({edited_launcher(advice, edit, settings),
-                     edit.position == Position::after_wrappers ? quote_words(command.wrappers) : "",
-                     env_words(settings), exec_words(advice, edit),
-                     quote_words(edit.position == Position::before_wrappers ? command.whole : command.program)});
+  return join_parts(
+      {edited_launcher(advice, edit, settings),
+       edit.position == Position::after_wrappers ? wrappers_with(command.wrappers, settings) : env_words(settings),
+       exec_words(advice, edit),
+       quote_words(edit.position == Position::before_wrappers ? command.whole : command.program)});
 }
 
 }  // namespace rankscope::plan

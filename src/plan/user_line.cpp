@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <span>
 
 #include "rankscope/names.hpp"
 
@@ -58,6 +59,22 @@ std::string env_words(const Settings& settings) {
     }
   }
   return settings.empty() ? "" : join_parts({quote_words(unset), quote_words(set)});
+}
+
+std::string wrappers_with(const Words& wrappers, const Settings& settings) {
+  const auto assigns = [](const std::string& word) { return word.find('=') != std::string::npos && word[0] != '-'; };
+  if (wrappers.empty() || wrappers.front() != "env" || !std::all_of(wrappers.begin() + 1, wrappers.end(), assigns)) {
+    return join_parts({quote_words(wrappers), env_words(settings)});
+  }
+  Settings merged;
+  for (const std::string& word : std::span(wrappers).subspan(1)) {
+    if (const std::string name = word.substr(0, word.find('='));
+        std::ranges::count(settings, name, &Setting::name) == 0) {
+      merged.push_back({name, word.substr(name.size() + 1)});
+    }
+  }
+  merged.insert(merged.end(), settings.begin(), settings.end());
+  return env_words(merged);
 }
 
 std::string quote_words(const Words& words) {

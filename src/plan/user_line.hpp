@@ -18,6 +18,8 @@ using Settings = std::vector<Setting>;
 
 /// "env -u A B=1"; empty for none.
 std::string env_words(const Settings& settings);
+/// The wrappers, and then the settings. A plain `env` takes them in, so that no variable is set twice.
+std::string wrappers_with(const std::vector<std::string>& wrappers, const Settings& settings);
 
 /// Quoted for the shell. A value that was withheld is taken from the shell's variable, which must be set.
 std::string quote_words(const std::vector<std::string>& words);

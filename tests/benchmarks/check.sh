@@ -33,7 +33,7 @@ for run in 1 2 3 4 5; do
     $MPIRUN $OSU_LATENCY -m 8:8 -d cuda D D >>device_latency
     $NVBANDWIDTH -t host_to_device_memcpy_ce device_to_host_memcpy_ce >/dev/null" >>theirs.time
   $MPIRUN "$OSU_LATENCY" -m 8:8 H H >>host_latency
-  "$NVBANDWIDTH" -b 64 -t host_to_device_memcpy_ce device_to_host_memcpy_ce >>copies
+  "$NVBANDWIDTH" -b 32 -t host_to_device_memcpy_ce device_to_host_memcpy_ce >>copies
 done
 
 # agree LABEL OURS THEIRS: two files of figures. Prints the medians, their ratio and the peer's range.
@@ -58,6 +58,6 @@ figure() {
     figure "${path%:*} latency at 8 B, us" ".latencies[] | $select" "${path#*:}_latency" '$1 == 8 {print $2}'
   done
   # The two ranks share one GPU's link, so their sum is what one process alone reaches.
-  figure "host to device at 64 MiB, GB/s" '[.host_copies[].to_device.median] | add' copies '/^SUM host_to_device/ {print $3}'
-  figure "device to host at 64 MiB, GB/s" '[.host_copies[].to_host.median] | add' copies '/^SUM device_to_host/ {print $3}'
+  figure "host to device at 32 MiB, GB/s" '[.host_copies[].to_device.median] | add' copies '/^SUM host_to_device/ {print $3}'
+  figure "device to host at 32 MiB, GB/s" '[.host_copies[].to_host.median] | add' copies '/^SUM device_to_host/ {print $3}'
 }

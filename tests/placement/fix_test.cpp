@@ -1,4 +1,5 @@
 #include "analysis/avoidance.hpp"
+#include "plan/user_line.hpp"
 #include "probes/launcher/line.hpp"
 #include "reports/redact.hpp"
 #include "tests/placement/fixtures.hpp"
@@ -157,6 +158,13 @@ TEST(LauncherLine, KeepsOnlyTheValuesOfAllowedVariables) {
             "srun --export=ALL,T=(withheld),OMP_NUM_THREADS=2 --mail-user=(withheld)");
   EXPECT_EQ(saved(Launcher::open_mpi, "mpirun -x T=a,b=c -x U=pw=x rankscope -- a"),
             "mpirun -x T=(withheld) -x U=(withheld)");
+}
+
+TEST(LauncherLine, APlainEnvTakesInTheNewSettings) {
+  const plan::Settings one{{"OMP_NUM_THREADS", "1"}};
+  EXPECT_EQ(plan::wrappers_with(words("env A=b=c OMP_NUM_THREADS=4"), one), "env A=b=c OMP_NUM_THREADS=1");
+  EXPECT_EQ(plan::wrappers_with(words("env OMP_NUM_THREADS=4 ./wrap"), one),
+            "env OMP_NUM_THREADS=4 ./wrap env OMP_NUM_THREADS=1");
 }
 
 TEST(LauncherLine, AWithheldValueComesFromTheShellAndTextStaysText) {

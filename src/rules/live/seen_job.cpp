@@ -36,7 +36,9 @@ bool starts_ranks_elsewhere(const Subject& subject, Outcome& outcome) {
   const std::string_view name = file_name(subject.snapshot.run.app);
   const bool is_launcher = std::ranges::count(launchers, name.substr(0, name.find('.'))) > 0;
   if (is_launcher) {
-    outcome.not_checked(fmt::format("the ranks are not descendants of {}; put rankscope run after it", name));
+    outcome.not_checked(subject.snapshot.run.origin == Origin::run
+                            ? fmt::format("the ranks are not descendants of {}; put rankscope run after it", name)
+                            : fmt::format("{} has no rank among its descendants", name));
   }
   return is_launcher;
 }

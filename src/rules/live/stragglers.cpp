@@ -64,10 +64,13 @@ std::vector<Waiter> find_waiters(const Subject& subject, Outcome& outcome) {
   return waiters;
 }
 
+RankState main_work(const Times& shares) {
+  return std::ranges::max(all_rank_states, {}, [&](RankState one) { return is_communication(one) ? -1 : shares[one]; });
+}
+
 std::string describe_work(const Waiter& rank) {
   const Times shares = rank.profile->times.shares();
-  const RankState state =
-      std::ranges::max(all_rank_states, {}, [&](RankState one) { return is_communication(one) ? -1 : shares[one]; });
+  const RankState state = main_work(shares);
   const auto call = std::ranges::find(rank.profile->calls, state, &Call::state);
   return fmt::format("rank {} spends {} of its time {}{}", rank.seen.rank, percent(shares[state]),
                      analysis::describe(state),
@@ -88,9 +91,11 @@ bool add_cause(const Subject& subject, const Waiter& rank, Draft& draft) {
       return true;
     }
   }
-  if (const double queued = rank.profile->times.shares().runnable; queued >= notable_share) {
-    draft.note(fmt::format("rank {} waits for a core for {} of its time", rank.seen.rank, percent(queued)))
-        .help("give it a core of its own; see cpu-oversubscribed");
+  if (const Times shares = rank.profile->times.shares(); shares.runnable >= notable_share) {
+    if (main_work(shares) != RankState::runnable) {
+      draft.note(fmt::format("rank {} waits for a core for {} of its time", rank.seen.rank, percent(shares.runnable)));
+    }
+    draft.help("give it a core of its own; see cpu-oversubscribed");
   } else if (location != nullptr && subject.analysis.place(*location).far) {
     draft.note(fmt::format("rank {} is far from its GPU {}", rank.seen.rank, gpu->str()))
         .help("bind it beside its GPU; see gpu-remote");
