@@ -7,6 +7,7 @@
 #include <cmath>
 #include <random>
 
+#include "knowledge/sampling.hpp"
 #include "probes/process/files.hpp"
 #include "probes/process/wait.hpp"
 #include "rankscope/text.hpp"
@@ -14,10 +15,7 @@
 namespace rankscope::probes {
 namespace {
 
-constexpr double first_period_seconds = 0.05;
-constexpr double last_period_seconds = 0.4;
-/// The period doubles whenever the run has had this many samples at the present one.
-constexpr double samples_per_period = 1200;
+constexpr double first_period_seconds = knowledge::sampling_phases.front().period_seconds;
 constexpr double periods_per_scan = 10;
 /// A longer pause means that the sampler was suspended with the job.
 constexpr double longest_sample_seconds = 2;
@@ -26,9 +24,8 @@ constexpr double first_memory_seconds = 0.9;
 constexpr double share_before_trap = 0.25;
 
 double period_at(double age_seconds) {
-  const double doublings =
-      std::ceil(std::log2(std::max(age_seconds / (samples_per_period * first_period_seconds), 1.0)));
-  return std::min(first_period_seconds * std::exp2(doublings), last_period_seconds);
+  return std::ranges::upper_bound(knowledge::sampling_phases, age_seconds, {}, &knowledge::SamplingPhase::until_seconds)
+      ->period_seconds;
 }
 
 /// A random moment in each period, so that no loop can keep step. All ranks draw the same, because ranks that wait for

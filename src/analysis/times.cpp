@@ -8,12 +8,13 @@
 #include <map>
 #include <tuple>
 
+#include "knowledge/sampling.hpp"
+
 namespace rankscope::analysis {
 namespace {
 
 constexpr std::size_t most_groups = 32;
 constexpr double least_difference = 0.1;
-constexpr double samples_per_second = 20;
 
 struct Members {
   Times first_shares;
@@ -111,7 +112,15 @@ std::vector<TimeGroup> group_times(const Snapshot& snapshot, const std::vector<S
   return summaries;
 }
 
-double sampling_error(double seconds) { return 0.5 / std::sqrt(seconds * samples_per_second); }
+double sampling_error(double seconds) {
+  // Each sample weighs as much as its period.
+  double squared_weights = 0;
+  for (double from = 0; const auto& [until, period] : knowledge::sampling_phases) {
+    squared_weights += (std::clamp(seconds, from, until) - from) * period;
+    from = until;
+  }
+  return seconds > 0 ? 0.5 * std::sqrt(squared_weights) / seconds : 0.5;
+}
 
 std::string_view describe(RankState state) {
   constexpr std::array words{"computing", "waiting for its GPU", "in MPI",

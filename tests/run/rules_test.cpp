@@ -1,7 +1,9 @@
 #include <gmock/gmock.h>
 
+#include <cmath>
 #include <random>
 
+#include "analysis/times.hpp"
 #include "app/run/node_merge.hpp"
 #include "knowledge/frames.hpp"
 #include "probes/live/frame_names.hpp"
@@ -142,16 +144,23 @@ TEST(Stragglers, NeedAWiderGapInAShortRun) {
   EXPECT_EQ(findings_of(rules::judge(job), "rank-straggler").size(), 1U);
 }
 
+TEST(SamplingError, FollowsTheRateOfEachPhase) {
+  EXPECT_NEAR(analysis::sampling_error(2), 0.5 / std::sqrt(40), 1e-9);
+  EXPECT_NEAR(analysis::sampling_error(100), 0.5 / std::sqrt(1000), 1e-4);
+  EXPECT_NEAR(analysis::sampling_error(1e5), 0.5 / std::sqrt(2.5e5), 1e-5);
+}
+
 TEST(Stragglers, AreNotMadeUpByTheNoiseOfSampling) {
   std::mt19937 random(13);
   Snapshot job = job_of(500);
-  for (const int samples : {40, 100, 1000}) {
+  for (const int later_samples : {0, 30, 480}) {
     for (const double share : {0.1, 0.5, 0.9}) {
       for (LiveRank& rank : job.live->ranks) {
-        const int in_mpi = std::binomial_distribution(samples, share)(random);
-        rank.profile->times = {.compute = (samples - in_mpi) / 20.0, .mpi = in_mpi / 20.0};
+        const double in_mpi = std::binomial_distribution(40, share)(random) / 20.0 +
+                              std::binomial_distribution(later_samples, share)(random) / 10.0;
+        rank.profile->times = {.compute = 2 + later_samples / 10.0 - in_mpi, .mpi = in_mpi};
       }
-      EXPECT_TRUE(passed(rules::judge(job), "rank-straggler")) << samples << " samples of " << share;
+      EXPECT_TRUE(passed(rules::judge(job), "rank-straggler")) << later_samples << " later samples of " << share;
     }
   }
 }
