@@ -16,7 +16,7 @@ fi
 for _ in 1 2 3; do
   "$probes" copies >>"$scratch/ours"
   [[ -z $nvbandwidth ]] ||
-    "$nvbandwidth" -b 64 -t host_to_device_memcpy_ce device_to_host_memcpy_ce >>"$scratch/theirs"
+    "$nvbandwidth" -b 32 -t host_to_device_memcpy_ce device_to_host_memcpy_ce >>"$scratch/theirs"
 done
 
 for direction in to_device:host_to_device to_host:device_to_host; do
@@ -26,5 +26,5 @@ for direction in to_device:host_to_device to_host:device_to_host; do
     theirs=$(awk -v test="${direction#*:}_memcpy_ce" '$1 == "SUM" && $2 == test {print $3}' "$scratch/theirs" | median)
     text+=$(awk -v ours="$ours" -v theirs="$theirs" 'BEGIN {printf "  nvbandwidth %.1f GB/s, ratio %.3f", theirs, ours / theirs}')
   fi
-  row "copy of 64 MiB, ${direction#*:}" "$text"
+  row "copy of 32 MiB, ${direction#*:}" "$text"
 done
