@@ -186,7 +186,7 @@ TEST(MockGpu, ADamagingGpuIsCaught) {
   const Sandbox box;
   const Ran ran = box.run(two_gpus({.corruption = MockCorruption::to_device}) + hydra(2) + shim(fully_aware) + check);
   EXPECT_EQ(ran.status, 1) << ran;
-  EXPECT_THAT(finding(box, "transfer-corrupt", ".notes[0]"), HasSubstr("a copy of 64 MiB")) << ran;
+  EXPECT_THAT(finding(box, "transfer-corrupt", ".notes[0]"), HasSubstr("a copy of 32 MiB")) << ran;
 }
 
 TEST(MockGpu, AStuckDriverIsAFindingAndTheHostPathStillRuns) {

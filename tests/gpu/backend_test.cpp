@@ -143,8 +143,8 @@ TEST_F(MockedProbes, CorruptCopiesAreBlamedOnTheirDirection) {
     return probe(mock({.pci = pci, .corruption = corruption}),
                  R"jq(.copies.corruptions[] | "\(.activity.test): \(.wrong_bytes) at \(.first_offset)")jq", "copies");
   };
-  EXPECT_EQ(blamed(MockCorruption::to_device, one_gpu), "copy from host to device, 0000:03:00.0: 1 at 33554432");
-  EXPECT_EQ(blamed(MockCorruption::to_host, one_gpu), "copy from device to host, 0000:03:00.0: 1 at 33554432");
+  EXPECT_EQ(blamed(MockCorruption::to_device, one_gpu), "copy from host to device, 0000:03:00.0: 1 at 16777216");
+  EXPECT_EQ(blamed(MockCorruption::to_host, one_gpu), "copy from device to host, 0000:03:00.0: 1 at 16777216");
   EXPECT_EQ(
       blamed(MockCorruption::between_devices, two_gpus),
       "copy from 0000:03:00.0 to 0000:c1:00.0: 1 at 33554432\ncopy from 0000:c1:00.0 to 0000:03:00.0: 1 at 33554432");
