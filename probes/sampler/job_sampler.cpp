@@ -19,7 +19,7 @@ constexpr double first_period_seconds = knowledge::sampling_phases.front().perio
 constexpr double periods_per_scan = 10;
 /// A longer pause means that the sampler was suspended with the job.
 constexpr double longest_sample_seconds = 2;
-constexpr double first_memory_seconds = 0.9;
+constexpr double first_memory_seconds = 2.5;
 /// A wait that has lasted this share of a stall is put to the test, by a trap where its call would return.
 constexpr double share_before_trap = 0.25;
 

@@ -205,7 +205,7 @@ class Collector {
     }
     Snapshot node = record_->snapshot(report_.run());
     report_.save(node, {tasks_.begin()->first, static_cast<int>(tasks_.size())}, has_ended());
-    next_save_ = after(std::min(probes::seconds_since(started_), longest_save_seconds) - tick_seconds / 2);
+    next_save_ = after(std::min(3 * probes::seconds_since(started_), longest_save_seconds) - tick_seconds / 2);
     return node;
   }
 
