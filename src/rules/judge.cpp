@@ -56,7 +56,7 @@ std::string why_other_mpi(const Snapshot& snapshot, bool required) {
 void apply(const RuleGroup& group, const Rule& rule, const Subject& subject, Report& report, IdSet& excluded) {
   const bool required = subject.demands(rule.id);
   Outcome outcome(subject.snapshot, subject.analysis, rule.severity);
-  const bool is_gathered = has(rule.commands(), subject.snapshot.run.origin);
+  const bool is_gathered = rule.commands().contains(subject.snapshot.run.origin);
   if (const std::string why = is_gathered && group.judges_mpi ? why_other_mpi(subject.snapshot, required) : "";
       !why.empty()) {
     outcome.not_checked("the program's own MPI could not be tested: " + why);

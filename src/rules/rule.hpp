@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <set>
 #include <string_view>
 #include <vector>
 
@@ -31,10 +32,10 @@ struct Rule {
   void (*check)(const Subject&, Outcome&) = nullptr;
 
   /// `origins`, and `run` wherever `watch` is among them, since it gathers all that `watch` does.
-  std::vector<Origin> commands() const {
-    std::vector<Origin> all = origins;
-    if (std::ranges::count(all, Origin::watch) > 0 && std::ranges::count(all, Origin::run) == 0) {
-      all.push_back(Origin::run);
+  std::set<Origin> commands() const {
+    std::set<Origin> all(origins.begin(), origins.end());
+    if (all.contains(Origin::watch)) {
+      all.insert(Origin::run);
     }
     return all;
   }
