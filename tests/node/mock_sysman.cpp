@@ -1,6 +1,7 @@
 #include <level_zero/zes_api.h>
 
 #include <array>
+#include <cstdint>
 #include <cstdlib>
 #include <string_view>
 
