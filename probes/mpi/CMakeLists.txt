@@ -8,7 +8,7 @@ rankscope_helper(mpi-worker "${sources}" mpi_stack measure ccl launcher ${CMAKE_
 add_dependencies(probes mpi-worker)
 
 # The worker shares its process with the user's MPI, which may need other releases of any library. So it loads only
-# the C library, exports nothing, and has no search path for that MPI to inherit.
+# the C library, exports no C++, and has no search path for that MPI to inherit.
 set_target_properties(mpi-worker PROPERTIES SKIP_BUILD_RPATH ON INSTALL_RPATH_USE_LINK_PATH OFF)
-target_link_options(mpi-worker PRIVATE
+target_link_options(mpi-worker PRIVATE LINKER:--export-dynamic-symbol=PMIx_*
   LINKER:--enable-new-dtags LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
