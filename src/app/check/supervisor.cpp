@@ -308,7 +308,7 @@ class Supervisor {
     notes_.reset();
     if (ends_by_abort()) {
       probes::await_output_read();
-      worker_->abort_job();
+      worker_->abort_job(request_.env);
     }
     return status;
   }

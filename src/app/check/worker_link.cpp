@@ -1,13 +1,16 @@
 #include "app/check/worker_link.hpp"
 
 #include <fmt/format.h>
+#include <sys/socket.h>
 
 #include <csignal>
 
+#include "app/exit.hpp"
 #include "app/log.hpp"
 #include "knowledge/messages.hpp"
 #include "probes/process/interrupt.hpp"
 #include "probes/process/self.hpp"
+#include "probes/process/wait.hpp"
 
 namespace rankscope::app {
 namespace {
@@ -137,11 +140,16 @@ void WorkerLink::fail(FaultKind kind, const std::string& cause) {
       kind, stage_, rank_, probes::host_name(), activity_, detail, knowledge::cause_named_in(cause + '\n' + news)};
 }
 
-void WorkerLink::abort_job() {
+void WorkerLink::abort_job(const Environment& env) {
   remove_segments();
   if (child_ && !child_->wait(probes::Clock::now())) {
     ::kill(child_->pid(), SIGRTMIN + probes::abort_signal_offset);
     child_->wait(probes::after(ending_seconds));
+  } else if (const std::optional<int> hydra = lookup_integer(env, "PMI_FD")) {
+    const std::string request = fmt::format("cmd=abort exitcode={}\n", static_cast<int>(Exit::incomplete));
+    if (::send(*hydra, request.data(), request.size(), MSG_NOSIGNAL) > 0) {
+      probes::await_kill();
+    }
   }
 }
 

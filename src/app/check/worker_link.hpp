@@ -64,8 +64,9 @@ class WorkerLink {
   const std::string& notes() const { return notes_; }
   probes::Deadline deadline() const { return deadline_; }
 
-  /// Asks the worker to call `MPI_Abort`, which is how Hydra learns an exit status.
-  void abort_job();
+  /// Asks the worker to call `MPI_Abort`, which is how Hydra learns an exit status. If the worker is dead, says
+  /// the same in its place; Hydra 4.2 may otherwise exit with 0.
+  void abort_job(const Environment& env);
   /// Removes what MPI would leave in /dev/shm.
   void remove_segments();
 
