@@ -10,14 +10,16 @@
 namespace rankscope::analysis {
 namespace {
 
-/// The folder that holds the MPI library, or the `lib` beside the launcher's `bin`.
+/// The folder that holds the MPI library, the `lib` beside the launcher's `bin`, or that of PMIx or PRRTE.
 bool is_added_by_launcher(const Snapshot& snapshot, std::string_view entry) {
   const Job& job = snapshot.run.job;
   const std::size_t lib = entry.rfind("/lib");
   if (!knowledge::row_of(job.launcher).adds_library_path || lib == std::string_view::npos) {
     return false;
   }
-  return (snapshot.mpi && snapshot.mpi->library.starts_with(std::string(entry) + '/')) ||
+  const std::string name = lower_case(entry);
+  return name.find("pmix") != std::string::npos || name.find("prrte") != std::string::npos ||
+         (snapshot.mpi && snapshot.mpi->library.starts_with(std::string(entry) + '/')) ||
          (!job.line.empty() && job.line.front().starts_with(std::string(entry.substr(0, lib)) + "/bin/") &&
           entry.find('/', lib + 1) == std::string_view::npos);
 }

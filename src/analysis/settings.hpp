@@ -12,8 +12,8 @@ namespace rankscope::analysis {
 /// The fabric NICs that a rank's variables hold it to; none where that is left to the library.
 std::vector<const Nic*> nics_in_use(const Topology& topology, const Layout& layout, int local_rank);
 
-/// A value of `LD_LIBRARY_PATH` without what changes nothing: repeated entries, and the MPI's own folder where its
-/// launcher adds that. Nothing if no entry is left.
+/// A value of `LD_LIBRARY_PATH` without what changes nothing: repeated entries, and the MPI's own folders where its
+/// launcher adds them. Nothing if no entry is left.
 std::optional<std::string> users_library_path(const Snapshot& snapshot, std::string_view value);
 
 /// The threads that `OMP_NUM_THREADS` asks for, at its outer level.

@@ -46,6 +46,7 @@ TEST_F(Rules, WhatOpenMpisDaemonsSetIsNoDifference) {
     return findings_of(rules::judge(snapshot), "launch-env-differs");
   };
   EXPECT_THAT(with_remote({{"OMPI_MCA_routed", "radix"}, {"LD_LIBRARY_PATH", "/opt/ompi/lib:"}}), IsEmpty());
+  EXPECT_THAT(with_remote({{"LD_LIBRARY_PATH", "/sw/PRRTE/3.0/lib:/usr/lib/pmix2/lib:"}}), IsEmpty());
   EXPECT_THAT(with_remote({{"OMPI_MCA_pml", "ob1"}}), Not(IsEmpty()));
   EXPECT_THAT(with_remote({{"LD_LIBRARY_PATH", "/opt/ompi/lib:/opt/cuda/lib"}}), Not(IsEmpty()));
   EXPECT_THAT(with_remote({{"LD_LIBRARY_PATH", "/opt/ompi/lib:"}}, Launcher::hydra), Not(IsEmpty()));
