@@ -53,13 +53,15 @@ std::vector<int> find_launchers(const knowledge::OptionsRow& row, const Environm
   return pids;
 }
 
-/// Open MPI 5's mpirun becomes prterun, which takes other options when it is started directly.
-Words command_line_of(int pid) {
+/// Open MPI 5's mpirun becomes prterun, which takes other options when it is started directly. It leaves its own name
+/// in a variable, which matters where plain `mpirun` is another MPI's.
+Words command_line_of(int pid, const Environment& environment) {
   Words words = read_words(pid, "cmdline");
   if (!words.empty() && words.front().ends_with("prterun")) {
-    const auto beside = std::filesystem::path(link_target(proc_path(pid, "exe"))).replace_filename("mpirun");
+    const std::string name = lookup(environment, "OMPI_TOOL_NAME").value_or("mpirun");
+    const auto beside = std::filesystem::path(link_target(proc_path(pid, "exe"))).replace_filename(name);
     std::error_code missing;
-    words.front() = std::filesystem::exists(beside, missing) ? beside.string() : "mpirun";
+    words.front() = std::filesystem::exists(beside, missing) ? beside.string() : name;
   }
   return words;
 }
@@ -90,7 +92,7 @@ Words launcher_line(const Launch& launch, const Environment& environment) {
   const Words command = read_words(::getpid(), "cmdline");
   std::set<Words> lines;
   for (const int pid : find_launchers(*row, environment)) {
-    lines.insert(words_before(launch.job.launcher, command_line_of(pid), command));
+    lines.insert(words_before(launch.job.launcher, command_line_of(pid, environment), command));
   }
   lines.erase(Words());
   return lines.size() == 1 ? *lines.begin() : Words();  // steps that run side by side cannot be told apart

@@ -88,7 +88,8 @@ class ClosedLoop : public testing::Test {
       EXPECT_EQ(warnings(sandbox, "good.json"), "none") << ran;
       EXPECT_THAT(sandbox.read("line.txt"), Not(HasSubstr("mask_cpu")));
       if (!line.fix.empty()) {
-        EXPECT_EQ(sandbox.read("line.txt"), launcher.words + ' ' + line.fix + '\n');
+        // Open MPI 5's launcher is named by its whole path.
+        EXPECT_EQ(sandbox.run("sed s,^/usr/bin/,, line.txt").out, launcher.words + ' ' + line.fix + '\n');
       }
     }
   }

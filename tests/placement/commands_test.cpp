@@ -136,7 +136,7 @@ void expect_mended(const std::string& launcher, const std::string& line_start) {
                                           mock_gpus({.pci = {"0000:10:00.0", "0000:20:00.0"}}), launcher));
   const std::string warnings = R"([.findings[] | select(.severity != "note").rule])";
   EXPECT_EQ(sandbox.jq("bad.json", warnings), R"(["cpu-overlap","gpu-remote"])") << ran;
-  EXPECT_THAT(sandbox.jq("bad.json", ".findings[0].help"), testing::StartsWith(line_start));
+  EXPECT_THAT(sandbox.jq("bad.json", R"(.findings[0].help | ltrimstr("/usr/bin/"))"), testing::StartsWith(line_start));
   EXPECT_EQ(sandbox.jq("good.json", warnings), "[]") << ran;
   EXPECT_EQ(sandbox.jq("good.json", "[.classes[0].ranks[] | .cpus, .visible[]]"),
             R"(["0","0000:20:00.0","1","0000:10:00.0"])");
