@@ -30,7 +30,8 @@ Found find_libmpi(Root& root, Process& interpreter, const PythonPath& path, cons
       return {.file = preloaded.file, .path = preloaded.path};
     }
   }
-  for (const std::string& place : places_of_libmpi(path, env)) {
+  const std::vector<std::string> places = places_of_libmpi(path, env);
+  for (const std::string& place : places) {
     for (const std::string name : {"libmpi.so", "libmpi.so.12", "libmpi.so.40"}) {
       const std::string wanted =
           place.empty() ? name : (root.resolve(place).is_directory() ? join_path(place, name) : place);
@@ -39,7 +40,9 @@ Found find_libmpi(Root& root, Process& interpreter, const PythonPath& path, cons
       }
     }
   }
-  return {};
+  // mpi4py looks no further than the places that it was given, even if its module would find an MPI.
+  const std::string& last = places.back();
+  return {.path = !last.empty() && root.resolve(last).is_directory() ? join_path(last, "libmpi.so") : last};
 }
 
 std::string abi_of(const File& libmpi) {

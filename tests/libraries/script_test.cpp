@@ -188,7 +188,7 @@ TEST_F(Python, WhatAPackageNeedsStillFailsAnEnvironment) {
   EXPECT_THAT(words(), HasSubstr("_C.cpython-312-x.so needs libblas9.so"));
   change("mv nvidia $site; echo damaged >env/lib/libmpi.so.40");
   EXPECT_EQ(faults("MPI4PY_LIBMPI=$PWD/env/lib rankscope libs env"), "error:lib-not-found");
-  EXPECT_THAT(words(), HasSubstr("needs libmpi.so"));
+  EXPECT_THAT(words(), HasSubstr("env/lib/libmpi.so, which is not found"));
 }
 
 TEST(ScriptArguments, ThoseOfTheScriptAndOfOtherProgramsAreDropped) {
