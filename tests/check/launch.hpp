@@ -29,6 +29,9 @@ inline std::string on_hosts(int count, const std::string& script) {
   return fmt::format("{} {} bash -c {}", shell_quote(source_path("tests/check/hosts.sh")), count, shell_quote(script));
 }
 
+/// Open MPI 5's daemons set this variable on every host but the first.
+inline const std::string same_on_all_hosts = "env -u LD_LIBRARY_PATH ";
+
 /// For use inside `on_hosts`.
 inline std::string open_mpi_across(int hosts, int ranks_each = 1) {
   return fmt::format(

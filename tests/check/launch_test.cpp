@@ -128,7 +128,7 @@ TEST(Check, LikeHostsAreStoredOnce) {
   const Sandbox box;
   const std::string odd_one =
       R"(bash -c '[ $HOSTNAME != h3 ] || export OMP_NUM_THREADS=1; exec rankscope --level map --json r.json')";
-  const Ran ran = box.run(on_hosts(4, open_mpi_across(4, 2) + "--map-by node " + odd_one));
+  const Ran ran = box.run(on_hosts(4, open_mpi_across(4, 2) + "--map-by node " + same_on_all_hosts + odd_one));
   ASSERT_EQ(ran.status, 0) << ran;
   EXPECT_EQ(box.jq("r.json", "[.classes[].hosts]"), R"([["h1","h2","h4"],["h3"]])");
   EXPECT_EQ(box.jq("r.json", ".snapshot | [(.topologies, .layouts, .systems | length), .nodes[1].ranks]"),

@@ -12,14 +12,14 @@ class Programs : public Builder {
              program plain)");
   }
 
-  /// One rank for each "WORDS BEFORE|ARGUMENTS", as `mpirun A : B` starts them.
+  /// One rank for each "WORDS BEFORE|ARGUMENTS", as `mpirun A : B` starts them. Debian's Open MPI 5 crashes on that.
   int launch(const std::vector<std::string>& ranks) {
     std::vector<std::string> parts;
     for (const std::string& rank : ranks) {
       const std::vector<std::string_view> words = split(rank, '|');
       parts.push_back(fmt::format("-n 1 {} rankscope {} {}", words.at(0), options, words.at(1)));
     }
-    last = box.run("rm -f report.json; mpirun.openmpi --oversubscribe --bind-to none " + join(parts, " : "));
+    last = box.run("rm -f report.json; mpirun.mpich " + join(parts, " : "));
     return last.status;
   }
 

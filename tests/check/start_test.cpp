@@ -99,7 +99,7 @@ TEST(WithoutMpi, AHostThatCannotAnswerIsNotChecked) {
   }
   const Sandbox box;
   const Ran ran =
-      box.run("mkdir out; " + on_hosts(3, open_mpi_across(3, 2) + "--map-by node " +
+      box.run("mkdir out; " + on_hosts(3, open_mpi_across(3, 2) + "--map-by node " + same_on_all_hosts +
                                               shim("SHIM_AT=init SHIM_FAULT=abort SHIM_RANK=all") + with_h3_apart("")));
   EXPECT_EQ(box.jq("out/r.json", mapped), R"([[["h1","h2"],2]])") << ran;
   EXPECT_EQ(box.jq("out/r.json", ".snapshot.nodes | map(.ranks)"), "[[0,3],[1,4]]");

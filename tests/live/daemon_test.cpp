@@ -71,7 +71,7 @@ TEST(Daemon, ServesItsPagesAndNothingElse) {
   EXPECT_EQ(daemon.status("/metrics", "-d x"), "405");
   EXPECT_EQ(daemon.status("/", "-H 'X-Long: " + std::string(9000, 'x') + "'"), "431");
   EXPECT_EQ(daemon.status("/", "-H 'X-Long: " + std::string(7900, 'x') + "'"), "200");
-  EXPECT_THAT(daemon.status("/", "-X 'NO SUCH'"), StartsWith("40"));
+  EXPECT_THAT(daemon.status("/", "-X 'NO SUCH'"), testing::MatchesRegex("40.|301"));  // by libmicrohttpd's release
 }
 
 TEST(Daemon, ItsReportKeepsTheBaselinesMachinesButNotItsJob) {

@@ -21,10 +21,10 @@ TEST(SettingsOfARealJob, AMisspeltNameAndASwitchReachTheReport) {
 }
 
 TEST(SettingsOfARealJob, OpenMpisChosenPmlIsFound) {
-  if (!have_program("mpirun.openmpi")) {
-    GTEST_SKIP() << "needs Debian's Open MPI";
-  }
   const Sandbox sandbox;
+  if (sandbox.run("mpirun.openmpi --version | grep -F ') 4.'").status != 0) {
+    GTEST_SKIP() << "needs Debian's Open MPI 4; release 5 is asked only with a GPU";
+  }
   for (const auto& [others, pml] : {std::pair{"^ucx", "ob1"}, {"^cm", "ucx"}}) {
     const Ran ran = sandbox.run(std::string("mpirun.openmpi --allow-run-as-root -n 1 --mca pml_ucx_tls any "
                                             "--mca pml_ucx_devices any --mca pml ") +
