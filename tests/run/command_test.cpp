@@ -53,6 +53,18 @@ TEST(Run, ASignalArrivesOnceWhoeverItIsAimedAt) {
   EXPECT_EQ(sandbox.run("tail -n +2 out").out, "got\ngot\n");
 }
 
+TEST(Run, OnlyTheCollectorLeavesTheRanksCore) {
+  const Sandbox sandbox;
+  sandbox.write("job.sh", "echo $$; until [ -e go ]; do sleep 0.02; done");
+  const Ran ran =
+      sandbox.run("cpus() { awk '/^Cpus_allowed_list/ {print $2}' /proc/$1/status; }\ntaskset -c 0 " + run +
+                  "-- sh job.sh >out & parent=$!\n" + until_lines("out") + find_child("sampler") +
+                  find_child("rankscope") + until("[ $(cpus $rankscope) = $(cpus $$) ]") +
+                  "cpus $(cat out); cpus $sampler; cpus $rankscope >collector; cpus $$ >all; touch go; wait $parent");
+  EXPECT_EQ(ran.out, "0\n0\n") << ran;
+  EXPECT_EQ(sandbox.read("collector"), sandbox.read("all"));
+}
+
 TEST(Run, TheCommandOutlivesASamplerThatCrashesOrHangs) {
   const Sandbox sandbox;
   sandbox.write("job.sh", "echo started; until [ -e go ]; do sleep 0.02; done; exit 6");

@@ -7,6 +7,7 @@
 
 #include <array>
 #include <cstring>
+#include <tuple>
 
 #include "app/commands.hpp"
 #include "app/log.hpp"
@@ -14,6 +15,7 @@
 #include "app/run/node_files.hpp"
 #include "app/run/signal_relay.hpp"
 #include "app/seconds.hpp"
+#include "probes/launcher/binding.hpp"
 #include "probes/live/conversation.hpp"
 #include "probes/live/ending.hpp"
 #include "probes/process/files.hpp"
@@ -74,11 +76,14 @@ Result<int> fork_command(const std::vector<std::string>& command, const sigset_t
 void start_collector(const std::string& socket, const RunOptions& options, const probes::Launch& launch,
                      const std::string& name) {
   Descriptor listener = probes::listen_at(socket);
+  const int launcher = ::getppid();
   if (!listener || ::fork() != 0) {
     return;
   }
   // It must not be among the processes that a launcher kills by their group, nor hold what the command would close.
   ::setsid();
+  // Its work should fall on a spare core, not on this rank's. A sampler stays, since its rank leaves the core to it.
+  std::ignore = probes::bind_to(probes::current_cpus() | probes::current_cpus(launcher));
   close_inherited(listener.get());
   replace_by_null(STDIN_FILENO);
   const JudgingOptions& outputs = options.judging;
