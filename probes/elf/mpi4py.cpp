@@ -66,6 +66,9 @@ std::vector<std::string> mpi4py_files(Store& store, Process& interpreter, const 
   if (files.front().empty()) {
     const std::optional<std::string> named = lookup(env, "MPI4PY_MPIABI");
     const Found libmpi = named ? Found() : find_libmpi(store.root, interpreter, path, env);
+    if (libmpi.file == nullptr && !libmpi.path.empty()) {
+      return {libmpi.path};
+    }
     // Where there is no MPI at all, either module shows what is missing.
     const std::string abi = libmpi.file != nullptr ? abi_of(*libmpi.file) : abi_named(named.value_or("mpich"));
     files = {libmpi.path, find_extension(store.root, folder, "MPI." + abi, path.version)};
